@@ -1,0 +1,1 @@
+"""One module for each group of benchmarks; its `bench_*` functions run in order."""

@@ -1,0 +1,5 @@
+"""Label single cells from an annotated reference, and say "unassigned" when nothing fits."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""Row blocks over every container, and the threads that work through them."""

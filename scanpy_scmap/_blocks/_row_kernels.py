@@ -1,0 +1,193 @@
+"""The loops behind `Rows`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .jit import kernel
+
+Array = NDArray[Any]
+Csr = tuple[Array, Array, Array]
+
+FINE, BAD_VALUE, BAD_INDEX = range(3)
+
+_MEMO_BITS = 7
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_SHIFT = np.uint64(64 - _MEMO_BITS)
+
+
+@kernel
+def select(
+    block: Csr,
+    selection: tuple[Array, Array, bool],
+    check: tuple[bool, Any],
+    out: tuple[Array, Array, Array, Array],
+) -> tuple[int, int]:
+    """Check, sum and pick from each row while it is in the cache. Returns the first problem and its row."""
+    data, indices, indptr = block
+    wanted, slots, keeps_all = selection
+    checks_values, limit = check
+    out_data, out_indices, out_indptr, totals = out
+    last_row_of = np.empty(len(wanted), np.int64)
+    for column in range(len(wanted)):
+        last_row_of[column] = -1
+    kept = np.empty(len(wanted) + 1, np.uint32)
+    n_out = np.uint64(0)
+    for row in range(len(indptr) - 1):
+        values, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
+        if not (_ascend(columns, len(wanted)) or _are_distinct(columns, last_row_of, row)):
+            return BAD_INDEX, row
+        if checks_values and not _lie_within(values, limit):
+            return BAD_VALUE, row
+        if len(totals):
+            totals[row] = _sum(values)
+        # Each loop writes always and advances sometimes: a branch here would be mispredicted.
+        if keeps_all:
+            for k in range(len(values)):
+                out_data[n_out], out_indices[n_out] = values[k], columns[k]
+                n_out += np.uint64(values[k] != 0)
+        else:
+            n_kept = np.uint64(0)
+            for k in range(len(columns)):
+                kept[n_kept] = k
+                n_kept += np.uint64(wanted[columns[k]])
+            for i in range(n_kept):
+                value = values[kept[i]]
+                out_data[n_out], out_indices[n_out] = value, slots[columns[kept[i]]]
+                n_out += np.uint64(value != 0)
+        out_indptr[row + 1] = n_out
+    return FINE, 0
+
+
+@kernel
+def _ascend(columns: Array, n_columns: int) -> bool:
+    ascending = len(columns) == 0 or columns[-1] < np.uint64(n_columns)
+    following = columns[1:]
+    for k in range(len(following)):
+        ascending &= columns[k] < following[k]
+    return ascending
+
+
+@kernel
+def _are_distinct(columns: Array, last_row_of: Array, row: int) -> bool:
+    for column in columns:
+        if column >= np.uint64(len(last_row_of)) or last_row_of[column] == row:
+            return False
+        last_row_of[column] = row
+    return True
+
+
+@kernel
+def _lie_within(values: Array, limit: Any) -> bool:
+    within = True
+    zero = values.dtype.type(0)
+    for k in range(len(values)):
+        within &= (values[k] >= zero) & (values[k] <= limit)
+    return within
+
+
+@kernel
+def _sum(values: Array) -> float:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k]
+    return total
+
+
+@kernel
+def row_sums(data: Array, indptr: Array) -> Array:
+    """The sum of each row."""
+    sums = np.empty(len(indptr) - 1)
+    for row in range(len(sums)):
+        sums[row] = _sum(data[indptr[row] : indptr[row + 1]])
+    return sums
+
+
+@kernel
+def rescale(data: Array, indptr: Array, factors: Array, ln_from: float, ln_to: float) -> Array:
+    """Un-log, multiply and log non-zero values; a logarithm of 0 for a base stands for linear.
+
+    A cell of UMI data has few distinct values, so remembering them spares most logarithms.
+    """
+    out = np.empty(len(data))
+    bits = data.view(np.uint64)
+    asked, answers = np.empty(2**_MEMO_BITS, np.uint64), np.empty(2**_MEMO_BITS)
+    for row in range(len(indptr) - 1):
+        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        factor = factors[row]
+        if ln_from == 0 and ln_to == 0:
+            for k in entries:
+                out[k] = data[k] * factor
+            continue
+        for i in range(len(asked)):
+            asked[i] = 0
+        for k in entries:
+            slot = (bits[k] * _HASH_MULTIPLIER) >> _HASH_SHIFT
+            if asked[slot] != bits[k]:
+                linear = factor * (math.expm1(data[k] * ln_from) if ln_from else data[k])
+                asked[slot], answers[slot] = bits[k], math.log1p(linear) / ln_to if ln_to else linear
+            out[k] = answers[slot]
+    return out
+
+
+@kernel
+def merge(block: Csr, n_columns: int, out: Csr) -> None:
+    """Sum the entries that a row holds for the same column."""
+    data, indices, indptr = block
+    out_data, out_indices, out_indptr = out
+    written_at = np.full(n_columns, -1)
+    n_out = 0
+    for row in range(len(indptr) - 1):
+        row_start = n_out
+        for k in range(indptr[row], indptr[row + 1]):
+            column = indices[k]
+            if written_at[column] >= row_start:
+                out_data[written_at[column]] += data[k]
+            else:
+                out_data[n_out], out_indices[n_out], written_at[column] = data[k], column, n_out
+                n_out += 1
+        out_indptr[row + 1] = n_out
+
+
+@kernel
+def scatter(data: Array, indices: Array, indptr: Array, dense: Array) -> None:
+    """Write the entries into an array of zeros."""
+    for row in range(len(indptr) - 1):
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            dense[row, indices[k]] = data[k]
+
+
+@kernel
+def copy_ranges(source: Array, starts: Array, ends_at: Array, out: Array) -> None:
+    """Fill `out[ends_at[i]:ends_at[i + 1]]` from `source[starts[i]:]`."""
+    for i in range(len(starts)):
+        origin, destination = source[starts[i] :], out[ends_at[i] : ends_at[i + 1]]
+        for k in range(len(destination)):
+            destination[k] = origin[k]
+
+
+@kernel
+def select_dense(
+    x: Array, selection: tuple[Array, Array], check: tuple[bool, Any], out: tuple[Array, Array, Array, Array]
+) -> tuple[int, int]:
+    """`select` for a dense block."""
+    columns, slots = selection
+    checks_values, limit = check
+    out_data, out_indices, out_indptr, totals = out
+    n_out = np.uint64(0)
+    for row in range(len(x)):
+        values = x[row]
+        if checks_values and not _lie_within(values, limit):
+            return BAD_VALUE, row
+        if len(totals):
+            totals[row] = _sum(values)
+        for i in range(len(columns)):
+            value = values[columns[i]]
+            out_data[n_out], out_indices[n_out] = value, slots[columns[i]]
+            n_out += np.uint64(value != 0)
+        out_indptr[row + 1] = n_out
+    return FINE, 0

@@ -1,0 +1,34 @@
+"""The one way in which kernels are compiled."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numba
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from numpy.typing import NDArray
+
+F = TypeVar("F", bound="Callable[..., Any]")
+
+
+def kernel(function: F) -> F:
+    """Compile for the thread pool: no GIL, none of numba's own threads, and cached on disk.
+
+    Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+    The cache misses edits to a callee in another file, so a kernel calls only those beside it.
+    """
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    try:
+        return cast("F", numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        return cast("F", numba.njit(**options)(function))
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that spares numba compiling once for writable input and again for read-only input."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

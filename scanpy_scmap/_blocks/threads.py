@@ -1,0 +1,93 @@
+"""A thread pool for kernels that release the GIL."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from numbers import Integral
+from typing import TYPE_CHECKING, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Memory bandwidth runs out well before this, and every thread holds blocks.
+_MOST_DEFAULT_THREADS = 16
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` asks for; negative values count back from all cores, as in joblib."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        return min(cores, _MOST_DEFAULT_THREADS)
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs={n_jobs!r} is no number of threads. Pass a positive integer, or -1 for all cores.")
+    return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+
+
+def thread_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | None) -> Iterator[R]:
+    """Yield `function(item)` in order, working only a few items ahead of the consumer.
+
+    The pool lives for one call, so that a later fork inherits no threads.
+    """
+    n_threads = min(thread_count(n_jobs), len(items))
+    with single_threaded_blas:
+        if n_threads <= 1:
+            yield from map(function, items)
+            return
+        pool = ThreadPoolExecutor(n_threads, thread_name_prefix="scmap")
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 3 * n_threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas_libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # kernels multiply through SciPy's BLAS, which must be loaded to be found
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SharedBlasLimit:
+    """One limit for all concurrent calls: overlapping limits would restore each other's values, and stick."""
+
+    def __init__(self) -> None:
+        self._limit = ExitStack()
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit.close()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limit.enter_context(_blas_libraries().limit(limits=1))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.close()
+
+
+single_threaded_blas = _SharedBlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=single_threaded_blas.reset)

@@ -1,0 +1,1 @@
+"""Gene selectors, one to a file, and the statistics that they share."""

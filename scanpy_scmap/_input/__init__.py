@@ -1,0 +1,1 @@
+"""From the object that a user has to clean arrays: the matrix, its scale, gene names and labels."""

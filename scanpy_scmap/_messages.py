@@ -1,0 +1,48 @@
+"""How the package speaks to its user: one logger and one kind of warning."""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+_PACKAGE_FOLDER = str(Path(__file__).parent)
+
+
+class ScmapWarning(UserWarning):
+    """A result was produced, but it deserves a second look."""
+
+
+class _UnlessConfigured(logging.Handler):
+    """Prints to stderr, and leaves that to the application once it has set up logging."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not logging.getLogger().handlers:
+            sys.stderr.write(f"scmap: {record.getMessage()}\n")
+
+
+logger = logging.getLogger("scanpy_scmap")
+logger.addHandler(_UnlessConfigured())
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package the cause was found."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ScmapWarning, stacklevel=level)
+
+
+def listing(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, quoted, and a count of the rest."""
+    everything = list(names)
+    shown = ", ".join(repr(str(name)) for name in everything[:most]) or "none"
+    return shown if len(everything) <= most else f"{shown} and {len(everything) - most:,} more"

@@ -1,0 +1,1 @@
+"""The kinds of index, and how each labels cells."""

@@ -1,0 +1,62 @@
+"""Warnings for results that are valid but probably not what the user hoped for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from scanpy_scmap._blocks.matrix import spread_sample
+from scanpy_scmap._input.matching import match_genes
+from scanpy_scmap._messages import warn
+
+from .labelling import REASONS, Settings, default_threshold, label_cells, make_labeller
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._input.labels import Labels
+
+    from .index import Index
+
+_SELF_CHECK_CELLS = 256
+_ADVICE = {
+    "low_similarity": "They resemble no reference type: check that the reference covers this tissue and species.",
+    "ambiguous": "They lie between reference types: try coarser labels, or look at their nearest types.",
+    "no_signal": "They express none of the genes in use: filter out empty cells, and check the matrix.",
+}
+_TRY_ANNOTATE = " On shallow counts or across protocols the published method rejects good cells too: try tl.annotate."
+
+
+def warn_if_mostly_unassigned(reasons: NDArray[np.int8], method: str) -> None:
+    """Say why, when more than half of the cells got no label."""
+    counts = np.bincount(reasons[reasons >= 0], minlength=len(REASONS))
+    if counts.sum() > len(reasons) / 2:
+        reason = REASONS[counts.argmax()]
+        published = method != "markers" and reason != "no_signal"
+        warn(
+            f"{counts.sum() / len(reasons):.0%} of the cells are unassigned, most often for the reason {reason!r}. "
+            f"{_ADVICE[reason]}{_TRY_ANNOTATE if published else ''}"
+        )
+
+
+def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: Labels) -> None:
+    """Label a sample of the reference with its own index, and speak up if most of it comes out wrong."""
+    cells = spread_sample(reference.n_obs, _SELF_CHECK_CELLS)
+    sample = reference.take(cells)
+    settings = Settings(flavor="bioconductor", min_genes=1, adapt=False)
+    [(_, matches)] = label_cells(
+        sample, [make_labeller(index, sample, match_genes(sample.genes, index.genes), settings)]
+    )
+    reasons = matches.reasons(default_threshold(index.method))
+    share_right = np.mean((reasons < 0) & (matches.nearest == labels.codes[cells]))
+    if share_right >= 0.5:
+        return
+    outcomes = np.bincount(reasons[(reasons >= 0) | (matches.nearest != labels.codes[cells])] + 1)
+    leading = "get another type" if outcomes.argmax() == 0 else f"are unassigned ({REASONS[outcomes.argmax() - 1]})"
+    warn(
+        f"This index gives only {share_right:.0%} of the reference's own cells their label; most of the rest "
+        f"{leading}. Check that .obs[{labels.column!r}] holds cell types, or try coarser ones."
+        f"{_TRY_ANNOTATE if index.method != 'markers' else ''}"
+    )

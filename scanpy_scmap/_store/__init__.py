@@ -1,0 +1,1 @@
+"""The only package that knows our keys in `.var`, `.varm`, `.obs`, `.obsm` and `.uns`."""

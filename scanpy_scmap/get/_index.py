@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from scanpy_scmap._input.read import check_anndata
+from scanpy_scmap._store.indexes import index_as_anndata, read_index
+from scanpy_scmap._store.slots import KEY
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+def index(adata: AnnData, *, method: Literal["centroids", "cells", "markers"] | None = None, key: str = KEY) -> AnnData:
+    """Take a reference's index out as a small AnnData, to save or share.
+
+    Parameters
+    ----------
+    adata
+        An indexed reference.
+    method
+        Which index, where the reference holds several.
+    key
+        The `key_added` under which it was indexed.
+
+    Returns
+    -------
+    An object without the cells' data, which :func:`~scanpy_scmap.tl.project` takes as its reference.
+
+    Examples
+    --------
+    >>> import scanpy as sc, scanpy_scmap as scm
+    >>> reference = sc.datasets.pbmc68k_reduced()
+    >>> scm.pp.dropout_features(reference)
+    >>> scm.tl.index_centroids(reference, "bulk_labels")
+    >>> scm.get.index(reference).shape
+    (0, 500)
+    """
+    check_anndata(adata, "reference")
+    return index_as_anndata(KEY, read_index(adata, key, method))

@@ -1,0 +1,1 @@
+from ._dropout_curve import dropout_curve as dropout_curve

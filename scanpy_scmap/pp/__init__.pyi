@@ -1,0 +1,1 @@
+from ._dropout_features import dropout_features as dropout_features
