@@ -8,7 +8,7 @@ from scipy import sparse
 
 N_GENES = 20_000
 N_TYPES = 20
-UMI_DEPTH = 5_400  # about 2,000 detected genes a cell
+UMI_DEPTH = 3_800  # about 2,000 detected genes a cell
 _DISTINCT_CELLS = 10_000
 
 

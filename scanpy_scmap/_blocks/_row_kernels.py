@@ -35,32 +35,65 @@ def select(
     last_row_of = np.empty(len(wanted), np.int64)
     for column in range(len(wanted)):
         last_row_of[column] = -1
-    kept = np.empty(len(wanted) + 1, np.uint32)
-    n_out = np.uint64(0)
+    kept, picks_some = np.empty(len(wanted), np.uint32), not keeps_all and len(out_data) > 0
     for row in range(len(indptr) - 1):
         values, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
+        if len(columns) > len(wanted):
+            return BAD_INDEX, row
+        n_kept, plausible = len(columns) * keeps_all, True
+        if picks_some:
+            n_kept, plausible = _find_wanted(values, columns, wanted, kept)
         if not (_ascend(columns, len(wanted)) or _are_distinct(columns, last_row_of, row)):
             return BAD_INDEX, row
-        if checks_values and not _lie_within(values, limit):
+        if checks_values and not (plausible and _lie_within(values, limit)):
             return BAD_VALUE, row
         if len(totals):
             totals[row] = _sum(values)
-        # Each loop writes always and advances sometimes: a branch here would be mispredicted.
+        new_values, new_columns = out_data[out_indptr[row] :], out_indices[out_indptr[row] :]
         if keeps_all:
-            for k in range(len(values)):
-                out_data[n_out], out_indices[n_out] = values[k], columns[k]
-                n_out += np.uint64(values[k] != 0)
+            for k in range(n_kept):
+                new_values[k], new_columns[k] = values[k], columns[k]
         else:
-            n_kept = np.uint64(0)
-            for k in range(len(columns)):
-                kept[n_kept] = k
-                n_kept += np.uint64(wanted[columns[k]])
             for i in range(n_kept):
-                value = values[kept[i]]
-                out_data[n_out], out_indices[n_out] = value, slots[columns[kept[i]]]
-                n_out += np.uint64(value != 0)
-        out_indptr[row + 1] = n_out
+                new_values[i], new_columns[i] = values[kept[i]], slots[columns[kept[i]]]
+        out_indptr[row + 1] = out_indptr[row] + _drop_zeros(new_values[:n_kept], new_columns)
     return FINE, 0
+
+
+@kernel
+def _find_wanted(values: Array, columns: Array, wanted: Array, kept: Array) -> tuple[int, bool]:
+    """List the entries in wanted columns, and check every eighth value.
+
+    The loop writes always and advances sometimes, as a branch would be mispredicted. The spot
+    checks draw the values into the cache meanwhile, which makes the full check nearly free.
+    """
+    n_kept, plausible, last = np.uint64(0), True, np.uint32(len(wanted) - 1)
+    for group in range(len(columns) // 8):
+        first = np.uint64(8 * group)
+        for step in range(8):
+            kept[n_kept] = first + np.uint64(step)
+            n_kept += np.uint64(wanted[min(columns[first + np.uint64(step)], last)])
+        plausible &= values[first] >= 0
+    for k in range(len(columns) // 8 * 8, len(columns)):
+        kept[n_kept] = k
+        n_kept += np.uint64(wanted[min(columns[k], last)])
+    return np.int64(n_kept), plausible  # type: ignore[return-value]
+
+
+@kernel
+def _drop_zeros(values: Array, columns: Array) -> int:
+    """Move the non-zero entries to the front, and count them."""
+    any_zero = False
+    for k in range(len(values)):
+        any_zero |= values[k] == 0
+    if not any_zero:
+        return len(values)
+    n_kept = 0
+    for k in range(len(values)):
+        value = values[k]
+        values[np.uint64(n_kept)], columns[np.uint64(n_kept)] = value, columns[k]
+        n_kept += value != 0
+    return n_kept
 
 
 @kernel
@@ -178,16 +211,19 @@ def select_dense(
     columns, slots = selection
     checks_values, limit = check
     out_data, out_indices, out_indptr, totals = out
-    n_out = np.uint64(0)
+    kept = np.empty(len(columns), np.uint32)
     for row in range(len(x)):
         values = x[row]
         if checks_values and not _lie_within(values, limit):
             return BAD_VALUE, row
         if len(totals):
             totals[row] = _sum(values)
+        n_kept = np.uint64(0)
         for i in range(len(columns)):
-            value = values[columns[i]]
-            out_data[n_out], out_indices[n_out] = value, slots[columns[i]]
-            n_out += np.uint64(value != 0)
-        out_indptr[row + 1] = n_out
+            kept[n_kept] = columns[i]
+            n_kept += np.uint64(values[columns[i]] != 0)
+        new_values, new_columns = out_data[out_indptr[row] :], out_indices[out_indptr[row] :]
+        for i in range(np.int64(n_kept)):
+            new_values[i], new_columns[i] = values[kept[i]], slots[kept[i]]
+        out_indptr[row + 1] = out_indptr[row] + np.int64(n_kept)
     return FINE, 0

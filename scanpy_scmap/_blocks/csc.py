@@ -25,10 +25,9 @@ class CscSource:
     def __init__(self, x: Any) -> None:
         if not x.has_sorted_indices:  # the search for a block's rows needs order
             x = x.sorted_indices()
-        self._dtype = x.dtype
         bits = np.ascontiguousarray(x.data).view(f"u{x.dtype.itemsize}")
         self._arrays = read_only(bits), read_only(unsigned(x.indices)), x.indptr.astype(np.int64)
-        self.shape = x.shape
+        self.shape, self.dtype = x.shape, x.dtype
         self.block_rows = int(np.clip(_BLOCK_VALUES * x.shape[0] // max(x.nnz, 1), 1, 2**14))
 
     def read(self, rows: range | NDArray[Any]) -> Rows:
@@ -39,7 +38,7 @@ class CscSource:
         out_indptr = offsets(lengths)
         data, indices = np.empty(out_indptr[-1], bits.dtype), np.empty(out_indptr[-1], np.uint32)
         _transpose((bits, row_of, starts, stops), first, places, (data, indices, out_indptr[:-1].astype(np.uint64)))
-        return Rows(data.view(self._dtype), indices, out_indptr, self.shape[1])
+        return Rows(data.view(self.dtype), indices, out_indptr, self.shape[1])
 
 
 @kernel

@@ -40,7 +40,7 @@ class DenseRows:
     ) -> Rows:
         """As `Rows.select`."""
         x = kernel_values(self.x)
-        capacity = len(x) * len(selection.columns) + 1
+        capacity = len(x) * len(selection.columns)
         data, indices, indptr = np.empty(capacity), np.empty(capacity, np.uint32), np.zeros(len(x) + 1, np.int64)
         problem, row = kernels.select_dense(
             read_only(x),

@@ -87,7 +87,7 @@ class Rows:
         `totals` receives each row's sum over all columns.
         """
         values = kernel_values(self.data)
-        capacity = min(len(values), len(self) * len(selection.columns)) + 1
+        capacity = min(len(values), len(self) * len(selection.columns))
         data, indices = np.empty(capacity), np.empty(capacity, np.uint32)
         indptr = np.zeros(len(self) + 1, np.int64)
         problem, row = kernels.select(

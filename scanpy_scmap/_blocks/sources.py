@@ -24,6 +24,7 @@ class Source(Protocol):
     """A container of cells x genes."""
 
     shape: tuple[int, int]
+    dtype: np.dtype[Any]
     block_rows: int
     random_access: bool
     """Whether scattered rows cost no more than neighbouring ones. If not, `read` gets them in order."""
@@ -44,7 +45,7 @@ class DenseSource:
 
     def __init__(self, x: NDArray[Any]) -> None:
         self._x = np.asarray(x)
-        self.shape = (x.shape[0], x.shape[1])
+        self.shape, self.dtype = (x.shape[0], x.shape[1]), x.dtype
         self.block_rows = rows_per_block(DENSE_BLOCK_VALUES, x.size, len(x))
 
     def read(self, rows: range | NDArray[Any]) -> Block:
@@ -58,7 +59,7 @@ class CsrSource:
 
     def __init__(self, x: Any) -> None:
         self._x = x
-        self.shape = x.shape
+        self.shape, self.dtype = x.shape, x.dtype
         self.block_rows = rows_per_block(SPARSE_BLOCK_VALUES, x.nnz, x.shape[0])
 
     def read(self, rows: range | NDArray[Any]) -> Block:

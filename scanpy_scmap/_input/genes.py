@@ -86,6 +86,17 @@ def as_text(values: Any) -> NDArray[np.object_]:
     return np.asarray(values, dtype=object)
 
 
+def first_rows(index: pd.Index[str], names: Any) -> NDArray[np.intp]:
+    """The first row of `index` that has each name, or -1."""
+    if index is names:
+        return np.arange(len(names))
+    wanted = pd.Index(names, dtype=index.dtype if index.dtype.kind == "O" else None)  # or pandas converts the index
+    if index.is_unique:
+        return index.get_indexer(wanted)
+    first = np.flatnonzero(~index.duplicated())
+    return np.append(first, -1)[index[first].get_indexer(wanted)]
+
+
 def _find_identifiers(var: Any, gene_symbols: object) -> tuple[NDArray[np.object_] | None, NDArray[np.object_] | None]:
     text = {str(name): var[name] for name in var.columns if var[name].dtype.kind in "OUT"}
     named_by_id = _mostly(ENSEMBL_ID, var.index)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from scanpy_scmap._messages import listing, warn
 
-from .genes import ENSEMBL_ID, as_text
+from .genes import ENSEMBL_ID, as_text, first_rows
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -69,7 +69,7 @@ def match_genes(query: Genes, reference: Genes) -> GeneMatch:
             )
     targets = np.full(len(query), -1)
     if not (query.are_row_numbers or reference.are_row_numbers):
-        in_query = query.names.get_indexer(reference.names)
+        in_query = first_rows(query.names, reference.names)
         targets[in_query[in_query >= 0]] = np.flatnonzero(in_query >= 0)
     _match_rest(targets, query.ensembl, reference.ensembl, _without_version)
     _match_rest(targets, query.symbols, reference.symbols, _undecorated)

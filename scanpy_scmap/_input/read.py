@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from scanpy_scmap._blocks.dense import Block
     from scanpy_scmap._blocks.matrix import Matrix
 
-SAMPLE_CELLS = 256
+SAMPLE_CELLS = 128
 
 
 @dataclass(frozen=True)

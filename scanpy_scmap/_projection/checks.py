@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from .index import Index
 
-_SELF_CHECK_CELLS = 256
+_SELF_CHECK_CELLS = 128
 _ADVICE = {
     "low_similarity": "They resemble no reference type: check that the reference covers this tissue and species.",
     "ambiguous": "They lie between reference types: try coarser labels, or look at their nearest types.",

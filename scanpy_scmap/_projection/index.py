@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from scanpy_scmap._input.genes import Genes
     from scanpy_scmap._input.scale import Scale
 
-METHODS = ("centroids",)
+METHODS = ("centroids", "cells", "markers")
 """Each is a package beside this file, with a `THRESHOLD` and a `make_labeller`."""
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scanpy_scmap._input.genes import Genes, as_text
+from scanpy_scmap._input.genes import Genes, as_text, first_rows
 from scanpy_scmap._input.scale import Scale
 from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.index import METHODS, Index
 
 from .features import flagged_genes
-from .slots import field, first_rows, read_record, write_per_gene, write_record
+from .slots import field, read_record, write_per_gene, write_record
 
 if TYPE_CHECKING:
     from collections.abc import Mapping

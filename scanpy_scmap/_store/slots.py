@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._input.genes import as_text
+from scanpy_scmap._input.genes import as_text, first_rows
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -85,16 +85,6 @@ def gene_table(expression: Expression, results: Mapping[str, NDArray[Any]]) -> p
     rows = first_rows(expression.var_names, expression.genes.names)
     columns = {name: _placed(values, rows, len(expression.var_names)) for name, values in results.items()}
     return pd.DataFrame(columns, index=expression.var_names)
-
-
-def first_rows(var_names: pd.Index[str], names: Any) -> NDArray[np.intp]:
-    """The first row of `var_names` that has each name, or -1."""
-    if var_names is names:
-        return np.arange(len(names))
-    if var_names.is_unique:
-        return var_names.get_indexer(names)
-    first = np.flatnonzero(~var_names.duplicated())
-    return np.append(first, -1)[var_names[first].get_indexer(names)]
 
 
 def _gene_holders(adata: AnnData) -> list[Any]:

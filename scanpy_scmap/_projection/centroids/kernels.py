@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from scanpy_scmap._blocks.jit import kernel
 
 Array = NDArray[Any]
+Workspace = tuple[Array, Array]
 
 _TILE = 32  # cells multiplied at once: their dense values and ranks stay in the cache
-_TIE = 1e-12  # closer similarities differ by rounding alone, and go to the first type
+_BUCKETS_PER_VALUE = 2
 _COSINE, _PEARSON, _SPEARMAN = range(3)
 
 
@@ -21,8 +22,8 @@ _COSINE, _PEARSON, _SPEARMAN = range(3)
 def match_cells(
     cells: tuple[Array, Array, Array],
     centroids: tuple[Array, Array, Array, Array, Array, Array],
-    paper: bool,
-    out: tuple[Array, Array, Array, Array, Array],
+    rule: tuple[bool, float],
+    out: tuple[Array, Array, Array, Array],
 ) -> None:
     """Fill `out` for every cell that varies on the features in use.
 
@@ -31,125 +32,182 @@ def match_cells(
     """
     data, indices, indptr = cells
     places, types, unit_values, unit_ranks, cosine_slope, cosine_offset = centroids
-    nearest, similarity, ambiguous, scores, detected = out
+    nearest, similarity, ambiguous, scores = out
     n_features, n_types = unit_values.shape
-    dense_values, dense_ranks = np.zeros((_TILE, n_features)), np.zeros((_TILE, n_features))
-    value_products, rank_products = np.empty((_TILE, n_types)), np.empty((_TILE, n_types))
+    dense, products = (
+        np.empty((2, _TILE, n_features), unit_values.dtype),
+        np.empty((2, _TILE, n_types), unit_values.dtype),
+    )
     moments, measures = np.empty((_TILE, 4)), np.empty((3, n_types))
-    values, features = np.empty(n_features + 1), np.empty(n_features + 1, np.uint32)
-    sorted_values, sorted_features = np.empty(n_features), np.empty(n_features, np.uint32)
-    buckets = np.empty(2 * n_features + 2, np.uint32)
+    ranks, workspace = np.empty(n_features), _new_workspace(n_features)
 
     for first in range(0, len(indptr) - 1, _TILE):
         n_cells = min(_TILE, len(indptr) - 1 - first)
+        _clear(dense.reshape(dense.size))
         for i in range(n_cells):
-            n = 0
-            for k in range(np.uint64(indptr[first + i]), np.uint64(indptr[first + i + 1])):
-                detected[indices[k]] = True
-                place = places[indices[k]]
-                values[np.uint64(n)], features[np.uint64(n)] = data[k], place
-                n += place >= 0
-            _sort(values[:n], features, buckets, sorted_values, sorted_features)
-            _spread(sorted_values[:n], sorted_features, dense_values[i], dense_ranks[i], moments[i])
-        np.dot(dense_values, unit_values, value_products)
-        np.dot(dense_ranks, unit_ranks, rank_products)
+            start, stop = indptr[first + i], indptr[first + i + 1]
+            values, genes = data[start:stop], indices[start:stop]
+            _rank(values, (n_features - len(values)) / 2, ranks, workspace)
+            _note_moments(values, ranks, n_features, moments[i])
+            dense_values, dense_ranks = dense[0, i], dense[1, i]
+            for k in range(len(values)):
+                place = places[genes[k]]
+                dense_values[place], dense_ranks[place] = values[k], ranks[k]
+        np.dot(dense[0], unit_values, products[0])
+        np.dot(dense[1], unit_ranks, products[1])
 
         for i in range(n_cells):
-            total, inverse_norm, inverse_spread, inverse_rank_spread = (
-                moments[i, 0],
-                moments[i, 1],
-                moments[i, 2],
-                moments[i, 3],
-            )
-            if inverse_rank_spread == 0:
+            total, per_norm, per_spread, per_rank_spread = moments[i, 0], moments[i, 1], moments[i, 2], moments[i, 3]
+            if per_rank_spread == 0:
                 continue
             for t in range(n_types):
-                product = value_products[i, t]
-                measures[_COSINE, t] = (product * cosine_slope[t] + total * cosine_offset[t]) * inverse_norm
-                measures[_PEARSON, t] = product * inverse_spread
-                measures[_SPEARMAN, t] = rank_products[i, t] * inverse_rank_spread
-            winner, similarity[first + i], ambiguous[first + i] = _vote(measures, paper)
+                measures[_COSINE, t] = (products[0, i, t] * cosine_slope[t] + total * cosine_offset[t]) * per_norm
+                measures[_PEARSON, t] = products[0, i, t] * per_spread
+                measures[_SPEARMAN, t] = products[1, i, t] * per_rank_spread
+            winner, similarity[first + i], ambiguous[first + i] = _vote(measures, *rule)
             nearest[first + i] = types[winner]
             for t in range(n_types if len(scores) else 0):
                 scores[first + i, types[t]] = max(measures[0, t], measures[1, t], measures[2, t])
 
 
 @kernel
-def _sort(values: Array, features: Array, buckets: Array, out_values: Array, out_features: Array) -> None:
-    """Sort positive values in nearly linear time, whether they are mostly tied or all different.
-
-    Log values spread evenly over their range, so a pass into buckets leaves insertion little to do.
-    """
-    n, bits = len(values), values.view(np.int64)
-    top = 0
-    for k in range(n):
-        top = max(top, bits[k])
-    n_buckets = 2 * n
-    scale = (n_buckets - 1) / max(np.int64(top).view(np.float64), 1e-300)
-    for bucket in range(n_buckets + 1):
-        buckets[bucket] = 0
-    counts = buckets[1:]
-    for k in range(n):
-        counts[np.uint32(values[k] * scale)] += 1
-    before = np.uint32(0)
-    for bucket in range(n_buckets):
-        before += counts[bucket]
-        counts[bucket] = before
-    for k in range(n):
-        bucket = np.uint32(values[k] * scale)
-        at = buckets[bucket]
-        out_values[at], out_features[at] = values[k], features[k]
-        buckets[bucket] = at + np.uint32(1)
-    for k in range(1, n):
-        value, at = out_values[np.uint64(k)], k
-        if out_values[np.uint64(k - 1)] > value:
-            feature = out_features[k]
-            while at > 0 and out_values[at - 1] > value:
-                out_values[at], out_features[at] = out_values[at - 1], out_features[at - 1]
-                at -= 1
-            out_values[at], out_features[at] = value, feature
+def detected_genes(indices: Array, n_genes: int) -> Array:
+    """Which genes occur at all."""
+    detected = np.empty(n_genes, np.bool_)
+    _clear(detected)
+    for first in range(0, len(indices), 2**14):
+        for gene in indices[first : first + 2**14]:
+            detected[gene] = True
+        if detected.all():
+            break
+    return detected
 
 
 @kernel
-def _spread(values: Array, features: Array, dense_values: Array, dense_ranks: Array, moments: Array) -> None:
-    """Write a cell's sorted non-zero values and their ranks into dense rows, and note its sum and norms."""
-    n, n_features = len(values), len(dense_values)
-    for feature in range(n_features):
-        dense_values[feature] = 0
-    for feature in range(n_features):
-        dense_ranks[feature] = 0
-    above_zeros = (n_features - n) / 2
-    start = 0
-    for k in range(n):
-        start = k if values[k] != values[np.uint64(max(k - 1, 0))] else start
-        dense_values[features[k]] = values[k]
-        dense_ranks[features[k]] = start
-    stop, rank_sum, rank_squares = n, 0.0, 0.0
-    for back in range(n):
-        k = np.uint64(n - 1 - back)
-        stop = n - back if values[k] != values[np.uint64(min(n - back, n - 1))] else stop
-        rank = above_zeros + (dense_ranks[features[k]] + stop) / 2
-        dense_ranks[features[k]] = rank
-        rank_sum += rank
-        rank_squares += rank * rank
+def ranks_of_rows(x: Array) -> Array:
+    """Average ranks within each row of non-negative values."""
+    ranks, workspace = np.empty(x.shape), _new_workspace(x.shape[1])
+    for row in range(len(x)):
+        _rank(x[row], 0.5, ranks[row], workspace)
+    return ranks
 
-    total, squares, deviations = 0.0, 0.0, 0.0
-    for k in range(n):
+
+@kernel
+def _new_workspace(n_values: int) -> Workspace:
+    size = _BUCKETS_PER_VALUE * n_values + 2
+    return np.empty((5, size), np.uint32), np.empty((3, size))
+
+
+@kernel
+def _rank(values: Array, offset: float, ranks: Array, workspace: Workspace) -> None:
+    """Give each value the rank `offset + smaller + ties / 2`, without sorting and almost without branches.
+
+    Values are counted into buckets, and take their bucket's mean rank. On UMI data a bucket seldom
+    holds two different values, so that is usually the answer.
+    """
+    bucket_of, ends, examples = workspace[0][0], workspace[0][1], workspace[1][0]
+    n_buckets, top = _BUCKETS_PER_VALUE * len(values) + 1, 0
+    bits = values.view(np.int64)  # positive numbers order as their bits do, and an integer maximum vectorises
+    for k in range(len(values)):
+        top = max(top, bits[k])
+    scale = (n_buckets - 1) / max(np.int64(top).view(np.float64), 1e-300)
+    for k in range(len(values)):
+        bucket_of[k] = np.int32(values[k] * scale)
+    _clear(ends[: n_buckets + 1])
+    starts, ends = ends, ends[1:]
+    for k in range(len(values)):
+        bucket = bucket_of[k]
+        ends[bucket] += 1
+        examples[bucket] = values[k]
+    running = 0
+    for b in range(n_buckets):
+        running += ends[b]
+        ends[b] = running
+    any_mixed = False
+    for k in range(len(values)):
+        bucket = bucket_of[k]
+        ranks[k] = offset + np.int64(starts[bucket] + ends[bucket]) / 2
+        any_mixed |= examples[bucket] != values[k]
+    if any_mixed:
+        _rank_within_buckets(values, n_buckets, ranks, workspace)
+
+
+@kernel
+def _rank_within_buckets(values: Array, n_buckets: int, ranks: Array, workspace: Workspace) -> None:
+    """Move each value half a rank up for every smaller one in its bucket, and down for every larger one."""
+    positions, numbers = workspace
+    bucket_of, starts, next_free, members, lined_buckets = (
+        positions[0],
+        positions[1],
+        positions[2],
+        positions[3],
+        positions[4],
+    )
+    examples, lined_values, shifts = numbers[0], numbers[1], numbers[2]
+
+    _clear(next_free[:n_buckets])
+    for k in range(len(values)):
+        next_free[bucket_of[k]] |= examples[bucket_of[k]] != values[k]
+    n_members = np.uint64(0)
+    for k in range(len(values)):
+        members[n_members] = k
+        n_members += next_free[bucket_of[k]]
+
+    # Line the members of mixed buckets up, so that comparing each with its neighbours vectorises.
+    n_lined, widest = 0, 0
+    for b in range(n_buckets):
+        size = np.int64(next_free[b]) * (np.int64(starts[b + 1]) - np.int64(starts[b]))
+        next_free[b], n_lined, widest = n_lined, n_lined + size, max(widest, size)
+    place_of = starts  # the bucket's edges have served
+    for i in range(n_lined):
+        bucket = bucket_of[members[i]]
+        place = place_of[i] = next_free[bucket]
+        lined_values[place], lined_buckets[place], next_free[bucket] = values[members[i]], bucket, place + 1
+    _clear(shifts[:n_lined])
+    signs = examples
+    for distance in range(1, widest):
+        later_values, later_buckets, later_shifts = lined_values[distance:], lined_buckets[distance:], shifts[distance:]
+        for i in range(n_lined - distance):
+            sign = (0.5 if lined_values[i] > later_values[i] else 0.0) - (
+                0.5 if lined_values[i] < later_values[i] else 0.0
+            )
+            signs[i] = sign if lined_buckets[i] == later_buckets[i] else 0.0
+        for i in range(n_lined - distance):
+            shifts[i] += signs[i]
+        for i in range(n_lined - distance):
+            later_shifts[i] -= signs[i]
+    for i in range(n_lined):
+        ranks[members[i]] += shifts[place_of[i]]
+
+
+@kernel
+def _note_moments(values: Array, ranks: Array, n_features: int, moments: Array) -> None:
+    """A cell's sum, and the inverses of its norm, its spread and its ranks' spread; the last is 0 if constant."""
+    total, squares, rank_total, rank_squares = 0.0, 0.0, 0.0, 0.0
+    for k in range(len(values)):
         total += values[k]
         squares += values[k] ** 2
+        rank_total += ranks[k]
+        rank_squares += ranks[k] ** 2
     mean = total / n_features
-    for k in range(n):
+    deviations = (n_features - len(values)) * mean**2
+    for k in range(len(values)):
         deviations += (values[k] - mean) ** 2
-    varies = n > 0 and (n < n_features or values[0] != values[-1])
-    moments[0], moments[1] = total, 1 / math.sqrt(squares)
-    moments[2] = 1 / math.sqrt(deviations + (n_features - n) * mean**2)
-    moments[3] = 1 / math.sqrt(rank_squares - rank_sum**2 / n_features) if varies else 0
+    rank_deviations = rank_squares - rank_total**2 / n_features  # 0.5 or more, unless all values tie
+    moments[0], moments[1], moments[2] = total, 1 / math.sqrt(squares), 1 / math.sqrt(deviations)
+    moments[3] = 1 / math.sqrt(rank_deviations) if rank_deviations > 0.25 else 0
 
 
 @kernel
-def _vote(measures: Array, paper: bool) -> tuple[int, float, bool]:
+def _clear(array: Array) -> None:
+    for k in range(len(array)):
+        array[k] = 0
+
+
+@kernel
+def _vote(measures: Array, paper: bool, tie: float) -> tuple[int, float, bool]:
     """The winning type, its similarity, and whether the three measures all disagree."""
-    votes = _best(measures[_COSINE]), _best(measures[_PEARSON]), _best(measures[_SPEARMAN])
+    votes = _best(measures[_COSINE], tie), _best(measures[_PEARSON], tie), _best(measures[_SPEARMAN], tie)
     winner = votes[0] if votes[0] in (votes[1], votes[2]) else votes[1] if votes[1] == votes[2] else -1
     similarity, strongest = -np.inf, 0
     for measure in range(3):
@@ -162,9 +220,9 @@ def _vote(measures: Array, paper: bool) -> tuple[int, float, bool]:
 
 
 @kernel
-def _best(similarities: Array) -> int:
+def _best(similarities: Array, tie: float) -> int:
     best, to_beat = 0, -np.inf
     for t in range(len(similarities)):
         if similarities[t] > to_beat:
-            best, to_beat = t, similarities[t] + _TIE
+            best, to_beat = t, similarities[t] + tie
     return best

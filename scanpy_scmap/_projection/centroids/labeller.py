@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scanpy_scmap._blocks.rows import offsets
-from scanpy_scmap._blocks.selection import positions_in
+from scanpy_scmap._blocks.selection import Selection
 from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.labelling import Labeller, Matches
 
@@ -28,6 +27,8 @@ if TYPE_CHECKING:
 THRESHOLD = 0.7
 # On fewer cells, dropping the features that none expresses would throw away most of the evidence.
 ZERO_FILTER_FROM_CELLS = 100
+# Closer similarities differ by rounding alone, and go to the first type.
+_TIES: dict[type, float] = {np.float32: 1e-6, np.float64: 1e-12}
 
 
 def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
@@ -45,7 +46,8 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
             used = np.flatnonzero(detected)
             if len(used) == len(match.found) or size >= query.n_obs:
                 break
-    return CentroidLabeller(index, match, settings, conversion, used, filters_zeros)
+    precision = np.float32 if query.matrix.source.dtype == np.float32 else np.float64
+    return CentroidLabeller(index, match, settings, conversion, used, filters_zeros, precision)
 
 
 @dataclass
@@ -58,31 +60,33 @@ class CentroidLabeller(Labeller):
     conversion: Conversion
     used: NDArray[np.intp]
     filters_zeros: bool
+    precision: type[np.floating[Any]]
+    """Of the matrix products: single for single-precision input, which halves their time."""
 
     def __post_init__(self) -> None:
         centroids = np.asarray(self.index.per_gene["centroids"][self.used], np.float64)
         self._varying = np.flatnonzero((centroids != centroids[:1]).any(axis=0))
-        self._places = positions_in(self.used, len(self.index.genes))
+        self._in_use = Selection.of(self.used, len(self.index.genes))
         if len(self._varying):
-            self._prepared = _prepare(centroids[:, self._varying])
+            self._prepared = _prepare(centroids[:, self._varying], self.precision)
 
     def __call__(self, block: Block, cells: slice) -> Matches:  # noqa: ARG002
         rows = self.conversion(block)
+        detected = kernels.detected_genes(rows.indices, rows.n_columns) if self.filters_zeros else None
         n_cells = len(rows)
         nearest, similarity = np.full(n_cells, -1, np.int32), np.full(n_cells, np.nan)
-        ambiguous, detected = np.zeros(n_cells, np.bool_), np.zeros(rows.n_columns, np.bool_)
+        ambiguous = np.zeros(n_cells, np.bool_)
         scores = np.full((n_cells * self.settings.store_scores, len(self.index.types)), np.nan, np.float32)
-        if len(self._varying):
+        # A feature outside those in use voids this pass; only what was detected still matters.
+        if len(self._varying) and (detected is None or self._in_use.wanted[detected].all()):
             kernels.match_cells(
                 (rows.data, rows.indices, rows.indptr),
-                (self._places, self._varying, *self._prepared),
-                self.settings.flavor == "paper",
-                (nearest, similarity, ambiguous, scores, detected),
+                (self._in_use.slots, self._varying, *self._prepared),
+                (self.settings.flavor == "paper", _TIES[self.precision]),
+                (nearest, similarity, ambiguous, scores),
             )
-        else:
-            detected[rows.indices] = True
         per_cell = {"similarities": scores} if self.settings.store_scores else {}
-        return Matches(nearest, similarity, ambiguous, per_cell, detected if self.filters_zeros else None)
+        return Matches(nearest, similarity, ambiguous, per_cell, detected)
 
     def revised(self, matches: Matches) -> Labeller | None:
         if matches.detected is None or matches.detected.sum() == len(self.used):
@@ -105,22 +109,17 @@ class CentroidLabeller(Labeller):
 
 def _detected(conversion: Conversion, block: Block, _: slice) -> NDArray[np.bool_]:
     rows = conversion(block)
-    return np.bincount(rows.indices, minlength=rows.n_columns) > 0
+    return kernels.detected_genes(rows.indices, rows.n_columns)
 
 
-def _prepare(centroids: NDArray[np.float64]) -> tuple[Any, Any, Any, Any]:
+def _prepare(centroids: NDArray[np.float64], precision: type[np.floating[Any]]) -> tuple[Any, Any, Any, Any]:
     """Unit-length centred values and ranks, and what turns a product with the former into a cosine."""
-    values, ranks = (x - x.mean(axis=0) for x in (centroids, np.column_stack([_ranks(c) for c in centroids.T])))
+    ranks = kernels.ranks_of_rows(np.ascontiguousarray((centroids - min(centroids.min(), 0)).T)).T
+    values, ranks = centroids - centroids.mean(axis=0), ranks - ranks.mean(axis=0)
     spread, norm = np.linalg.norm(values, axis=0), np.linalg.norm(centroids, axis=0)
     return (
-        np.ascontiguousarray(values / spread),
-        np.ascontiguousarray(ranks / np.linalg.norm(ranks, axis=0)),
+        np.ascontiguousarray(values / spread, precision),
+        np.ascontiguousarray(ranks / np.linalg.norm(ranks, axis=0), precision),
         spread / norm,
         centroids.mean(axis=0) / norm,
     )
-
-
-def _ranks(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    # scipy.stats.rankdata would add half a second of imports to the first call.
-    _, inverse, ties = np.unique(values, return_inverse=True, return_counts=True)
-    return (offsets(ties)[:-1] + (ties + 1) / 2)[inverse]

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import offsets
@@ -13,14 +14,15 @@ from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._projection.index import Index
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
     from scanpy_scmap._blocks.rows import Rows
     from scanpy_scmap._input.expression import Expression
     from scanpy_scmap._input.labels import Labels
 
+Array = NDArray[Any]
+
 # The non-zero values gathered in one pass: 12 bytes each, and twice that while they are joined.
 VALUES_PER_PASS = 75_000_000
+_BUCKETS = 64
 
 
 def build_index(reference: Expression, labels: Labels, features: NDArray[np.intp]) -> Index:
@@ -42,48 +44,64 @@ def _gene_batches(reference: Expression, features: NDArray[np.intp]) -> list[NDA
 
 def _medians(reference: Expression, genes: NDArray[np.intp], members: list[NDArray[np.intp]]) -> NDArray[np.float64]:
     rows = reference.load(reference.as_log(genes))
-    return np.column_stack(list(thread_map(partial(_medians_of_cells, rows), members, reference.matrix.n_jobs)))
+    of_cells = partial(_medians_of_cells, rows, (_BUCKETS - 1) / rows.data.max(initial=1e-300))
+    return np.column_stack(list(thread_map(of_cells, members, reference.matrix.n_jobs)))
 
 
-def _medians_of_cells(rows: Rows, cells: NDArray[np.intp]) -> NDArray[np.float64]:
-    medians = np.zeros(rows.n_columns)
-    _column_medians(rows.data, rows.indices, rows.indptr, cells, medians)
+def _medians_of_cells(rows: Rows, scale: float, cells: NDArray[np.intp]) -> NDArray[np.float64]:
+    medians, histograms = np.zeros(rows.n_columns), np.zeros((rows.n_columns, _BUCKETS), np.uint32)
+    _column_medians((rows.data, rows.indices, rows.indptr), cells, scale, histograms, medians)
     return medians
 
 
 @kernel
 def _column_medians(
-    data: NDArray[Any], indices: NDArray[Any], indptr: NDArray[Any], cells: NDArray[Any], medians: NDArray[Any]
+    rows: tuple[Array, Array, Array], cells: Array, scale: float, histograms: Array, medians: Array
 ) -> None:
-    """Group the cells' non-zero values by gene, then look for the middle among them; zeros come first."""
-    ends = np.zeros(len(medians) + 1, np.int64)
+    """Find the buckets of each gene's histogram that hold its middle, and search only the values in them."""
+    data, indices, indptr = rows
     for cell in cells:
-        for k in range(indptr[cell], indptr[cell + 1]):
-            ends[indices[k] + 1] += 1
-    for gene in range(len(medians)):
-        ends[gene + 1] += ends[gene]
-    values = np.empty(ends[-1])
-    for cell in cells:
-        for k in range(indptr[cell], indptr[cell + 1]):
-            values[ends[indices[k]]] = data[k]
-            ends[indices[k]] += 1
+        for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            histograms[indices[k], np.uint32(data[k] * scale)] += 1
 
-    start = 0
-    for gene in range(len(medians)):
-        non_zero = values[start : ends[gene]]
-        upper = len(cells) // 2 - (len(cells) - len(non_zero))
-        if upper >= 0:
-            medians[gene] = _partition(non_zero, upper)
-            if len(cells) % 2 == 0:
-                lower = 0.0
-                for k in range(upper):
-                    lower = max(lower, non_zero[k])
-                medians[gene] = (medians[gene] + lower) / 2
-        start = ends[gene]
+    n_genes = len(medians)
+    starts, n_skipped = np.empty(n_genes + 1, np.int64), np.empty(n_genes, np.int64)
+    starts[0] = 0
+    for gene in range(n_genes):
+        n_skipped[gene], n_candidates = _mark_middle(histograms[gene], len(cells))
+        starts[gene + 1] = starts[gene] + n_candidates
+    candidates, next_free = np.empty(starts[-1]), starts.copy()
+    for cell in cells:
+        for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+            if histograms[indices[k], np.uint32(data[k] * scale)]:
+                candidates[next_free[indices[k]]] = data[k]
+                next_free[indices[k]] += 1
+
+    for gene in range(n_genes):
+        for middle in ((len(cells) - 1) // 2, len(cells) // 2):
+            if middle >= n_skipped[gene]:  # otherwise it is one of the zeros
+                medians[gene] += _partition(candidates[starts[gene] : starts[gene + 1]], middle - n_skipped[gene]) / 2
 
 
 @kernel
-def _partition(values: NDArray[Any], k: int) -> float:
+def _mark_middle(histogram: Array, n_cells: int) -> tuple[int, int]:
+    """Empty the buckets that miss the middle. Returns the values below those left, zeros included, and in them."""
+    below = n_cells
+    for bucket in range(len(histogram)):
+        below -= histogram[bucket]
+    n_skipped, n_candidates = below, 0
+    for bucket in range(len(histogram)):
+        size = np.int64(histogram[bucket])
+        too_low, too_high = below + size <= (n_cells - 1) // 2, below > n_cells // 2
+        histogram[bucket] = 0 if too_low or too_high else size
+        n_skipped += size * too_low
+        n_candidates += histogram[bucket]
+        below += size
+    return n_skipped, n_candidates
+
+
+@kernel
+def _partition(values: Array, k: int) -> float:
     """Quickselect, as `np.partition`, which takes numba several seconds to compile."""
     low, high = 0, len(values) - 1
     while low < high:
