@@ -1,6 +1,9 @@
+from . import datasets as datasets
 from . import get as get
+from . import metrics as metrics
 from . import pl as pl
 from . import pp as pp
 from . import tl as tl
 from ._messages import ScmapWarning as ScmapWarning
+from ._read_centroids import read_centroids as read_centroids
 from ._version import __version__ as __version__
