@@ -1,6 +1,6 @@
 import pytest
 
-from scanpy_scmap._blocks import csc, sources
+from scanpy_scmap._blocks.containers import source
 from tests.helpers import dataset, indexed, projected
 
 
@@ -25,5 +25,4 @@ def expected(query, reference):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes even a small matrix span many blocks."""
-    monkeypatch.setattr(sources, "MOST_BLOCK_ROWS", 7)
-    monkeypatch.setattr(csc, "_BLOCK_VALUES", 2000)
+    monkeypatch.setattr(source, "MOST_BLOCK_ROWS", 7)

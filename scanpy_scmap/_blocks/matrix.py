@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from .progress import with_progress
+from .containers.source import SAMPLE_RUNS
 from .selection import BadValueError
-from .threads import thread_map
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
     from numpy.typing import NDArray
 
+    from .containers.source import Source
     from .dense import Block
-    from .sources import Source
 
 R = TypeVar("R")
-
-_SAMPLE_RUNS = 64
 
 
 @dataclass(frozen=True)
@@ -37,11 +33,8 @@ class Matrix:
 
     @property
     def shape(self) -> tuple[int, int]:
-        n_rows, n_columns = self.source.shape
-        return (
-            n_rows if self.rows is None else len(self.rows),
-            n_columns if self.columns is None else len(self.columns),
-        )
+        n_rows = self.source.shape[0] if self.rows is None else len(self.rows)
+        return n_rows, self.source.shape[1] if self.columns is None else len(self.columns)
 
     def take(self, rows: NDArray[Any]) -> Matrix:
         """The given rows, which ascend. Nothing is read."""
@@ -49,36 +42,32 @@ class Matrix:
             return self
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
+    def cheap_sample(self, size: int) -> NDArray[np.intp]:
+        """Rows from across the matrix, for purposes where it does not matter that they depend on the container."""
+        return spread_sample(self.shape[0], size, n_runs=self.source.affordable_runs)
+
     def map(self, function: Callable[[Block, slice], R], description: str) -> Iterator[R]:
         """Yield `function(block, its rows)` for each block, in order, computed in parallel."""
-        spans = self._spans()
-        results = thread_map(partial(self._apply, function), spans, self.n_jobs)
-        return with_progress(results, len(spans), description)
-
-    def _spans(self) -> list[slice]:
-        n_rows, step = self.shape[0], self.source.block_rows
-        if self.rows is None or self.source.random_access:
-            edges = [*range(0, n_rows, step), n_rows]
-        else:
-            edges = [0, *(np.flatnonzero(np.diff(self.rows // step)) + 1).tolist(), n_rows]
-        return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
-
-    def _apply(self, function: Callable[[Block, slice], R], span: slice) -> R:
-        block = self.source.read(range(span.start, span.stop) if self.rows is None else self.rows[span])
-        try:
-            return function(block if self.columns is None else block.take_columns(self.columns), span)
-        except BadValueError as error:
-            raise BadValueError(span.start + error.row, error.column, error.value) from None
+        return self.source.map(partial(_apply, function, self.columns), self.rows, self.n_jobs, description)
 
 
-def spread_sample(n_rows: int, size: int, rng: np.random.Generator | None = None) -> NDArray[np.intp]:
+def _apply(function: Callable[[Block, slice], R], columns: NDArray[Any] | None, block: Block, span: slice) -> R:
+    try:
+        return function(block if columns is None else block.take_columns(columns), span)
+    except BadValueError as error:
+        raise BadValueError(span.start + error.row, error.column, error.value) from None
+
+
+def spread_sample(
+    n_rows: int, size: int, rng: np.random.Generator | None = None, *, n_runs: int = SAMPLE_RUNS
+) -> NDArray[np.intp]:
     """At most `size` ascending rows, in short runs from the first row to the last.
 
     Runs keep a sample cheap on disk. With `rng`, each lies at random within its share of the rows.
     """
     if n_rows <= size:
         return np.arange(n_rows)
-    n_runs = min(_SAMPLE_RUNS, size)
+    n_runs = min(n_runs, size)
     length = size // n_runs
     if rng is None:
         starts = np.linspace(0, n_rows - length, n_runs).astype(np.intp)

@@ -18,13 +18,13 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
 
 
 def with_progress(steps: Iterable[T], total: int, description: str) -> Iterator[T]:
-    """Pass `steps` through, with a bar once they have taken a while."""
+    """Pass `steps` through, with a bar once they have taken a while. Work without a description stays quiet."""
     remaining = iter(steps)
     deadline = time.monotonic() + QUIET_SECONDS
     for done, step in enumerate(remaining, start=1):
         yield step
         # Not tqdm's own delay: even a hidden bar starts a thread, which makes a later fork unsafe.
-        if done < total and time.monotonic() > deadline and logger.isEnabledFor(logging.INFO):
+        if description and done < total and time.monotonic() > deadline and logger.isEnabledFor(logging.INFO):
             from tqdm import tqdm
 
             yield from tqdm(remaining, desc=description, total=total, initial=done, leave=False, bar_format=_BAR)

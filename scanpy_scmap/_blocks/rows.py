@@ -13,7 +13,7 @@ from .jit import read_only
 from .selection import BadValueError, kernel_values, largest_allowed
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
     from numpy.typing import NDArray
 
@@ -50,6 +50,22 @@ class Rows:
         data = np.concatenate([part.data for part in parts])
         indices = np.concatenate([part.indices for part in parts])
         return cls(data, indices, offsets(lengths), parts[0].n_columns)
+
+    @classmethod
+    def gather(cls, parts: Iterable[Rows], n_rows: int) -> Rows:
+        """As `stack` for selected rows, copying each part as it arrives, so that memory holds the result once."""
+        data, indices, indptr = np.empty(0), np.empty(0, np.uint32), np.zeros(n_rows + 1, np.int64)
+        row = n_values = n_columns = 0
+        for part in parts:
+            if len(part) == n_rows:
+                return part
+            start, n_values, row, n_columns = n_values, n_values + len(part.data), row + len(part), part.n_columns
+            if n_values > len(data):
+                expected = min(int(n_values * n_rows / row * 1.25), n_values + (n_rows - row) * n_columns)
+                data, indices = (_grown(array[:start], expected) for array in (data, indices))
+            data[start:n_values], indices[start:n_values] = part.data, part.indices
+            indptr[row - len(part) : row + 1] = start + part.indptr
+        return cls(data[:n_values], indices[:n_values], indptr, n_columns)
 
     def to_scipy(self) -> Any:
         """A CSR array that shares these values."""
@@ -137,6 +153,12 @@ def unsigned(indices: NDArray[Any]) -> NDArray[Any]:
     if indices.itemsize < 4:
         return indices.astype(np.uint32)
     return np.ascontiguousarray(indices).view(f"u{indices.itemsize}")
+
+
+def _grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    grown = np.empty(size, array.dtype)
+    grown[: len(array)] = array
+    return grown
 
 
 def _copy_ranges(array: NDArray[Any], starts: NDArray[np.int64], indptr: NDArray[np.int64]) -> NDArray[Any]:

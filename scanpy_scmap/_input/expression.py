@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 DEFAULT_TARGET_SUM = 1e6
+SAMPLE_CELLS = 128
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ class Expression:
     @property
     def log_scale(self) -> Scale:
         """The scale of what `as_log` gives by default."""
+        if self.scale.typical_total and not self.scale.target_sum:
+            # Queries will be brought to it, so it comes from cells that do not depend on the container.
+            totals = self.sample(SAMPLE_CELLS).load(self.as_linear()).totals()
+            return replace(self.scale, typical_total=float(f"{np.median(totals[totals > 0]):.6g}"))
         if self.scale.kind == "log":
             return self.scale
         size = self.scale.target_sum or DEFAULT_TARGET_SUM
@@ -129,7 +134,7 @@ class Expression:
 
     def load(self, conversion: Callable[[Block], Rows]) -> Rows:
         """All cells at once: for a sample, or for few genes."""
-        return Rows.stack(list(self.map(partial(_converted, conversion))))
+        return Rows.gather(self.map(partial(_converted, conversion)), self.n_obs)
 
     def _explain(self, error: BadValueError) -> str:
         cell = self.obs_names[error.row if self.cells is None else self.cells[error.row]]
@@ -151,6 +156,4 @@ def describe_matrix(name: str) -> str:
 
 
 def _converted(conversion: Callable[[Block], Rows], block: Block, _: slice) -> Rows:
-    rows = conversion(block)
-    # Copied, since selection leaves its result in a buffer with room to spare.
-    return replace(rows, data=rows.data.copy(), indices=rows.indices.copy())
+    return conversion(block)

@@ -6,9 +6,11 @@ import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from scanpy_scmap._blocks.containers import open_source
+from scanpy_scmap._blocks.containers.stored_array import refuse_if_shortened
 from scanpy_scmap._blocks.matrix import Matrix
-from scanpy_scmap._blocks.sources import open_source
 from scanpy_scmap._messages import listing
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ _NORMALISED_LAYER = re.compile(r"log.*|norm.*|data|[ct]pm|[rf]pkm", re.IGNORECAS
 def matrix_names(adata: AnnData) -> list[str]:
     """Every matrix of the object."""
     whole = _viewed(adata)
+    if whole.isbacked and whole.file.is_open:
+        refuse_if_shortened(whole.file["/"].file)
     names = ["X"] if whole.X is not None else []
     names += ["raw"] if whole.raw is not None else []
     return names + [f"layers.{name}" for name in whole.layers if name is not None]
@@ -32,7 +36,7 @@ def candidate_names(adata: AnnData) -> list[str]:
     """The matrices to try when the user names none, best first."""
     names = matrix_names(adata)
     main: list[str] = [name for name in ("X", "raw") if name in names]
-    if "raw" in main and len(var_of(adata, "raw")) > adata.n_vars:
+    if "raw" in main and _viewed(adata).raw.n_vars > adata.n_vars:
         main.reverse()
     layers = [name for name in names if name.startswith("layers.")]
     for pattern in (_COUNTS_LAYER, _NORMALISED_LAYER):
@@ -57,9 +61,10 @@ def resolve_name(adata: AnnData, use: object) -> str:
     raise KeyError(f"use={use!r} is not a matrix of this object. Choose from: {listing(names, 20)}.")
 
 
-def var_of(adata: AnnData, name: str) -> Any:
-    """The table that describes a matrix's columns."""
-    return _viewed(adata).raw.var if name == "raw" else adata.var
+def var_of(adata: AnnData, name: str) -> pd.DataFrame:
+    """The table that describes a matrix's columns, in memory."""
+    var = _viewed(adata).raw.var if name == "raw" else adata.var
+    return var if isinstance(var, pd.DataFrame) else var.to_memory()
 
 
 def open_matrix(adata: AnnData, name: str, n_jobs: int | None) -> Matrix:

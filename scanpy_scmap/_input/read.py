@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 from anndata import AnnData
 
-from scanpy_scmap._blocks.matrix import spread_sample
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.selection import Selection
 
 from .columns import column_name, resolve_mask
-from .expression import Expression, describe_matrix
+from .expression import SAMPLE_CELLS, Expression, describe_matrix
 from .genes import Genes
 from .matrices import candidate_names, matrix_names, open_matrix, resolve_name, var_of
 from .scale import Kind, Scale, UnusableMatrixError, infer_scale
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 
     from scanpy_scmap._blocks.dense import Block
     from scanpy_scmap._blocks.matrix import Matrix
-
-SAMPLE_CELLS = 128
 
 
 @dataclass(frozen=True)
@@ -155,7 +152,7 @@ def _judge(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any]) ->
     if matrix.shape[1] == 0:
         raise UnusableMatrixError("has no genes")
     every_column = Selection.of(np.arange(matrix.shape[1]), matrix.shape[1])
-    cells = matrix.take(spread_sample(matrix.shape[0], SAMPLE_CELLS))
+    cells = matrix.take(matrix.cheap_sample(SAMPLE_CELLS))
     sample = Rows.stack(list(cells.map(partial(_unchecked, every_column), "Sampling cells")))
 
     kind, log_base = options.scale, options.log_base

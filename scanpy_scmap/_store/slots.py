@@ -71,13 +71,19 @@ def write_per_gene(
     names = expression.genes.names if genes is None else expression.genes.names[genes]
     for holder in _gene_holders(adata):
         for stale in (*remove, *results):
-            holder.varm.pop(stale, None)
-            if stale in holder.var.columns:
-                del holder.var[stale]
+            discard(holder.varm, stale)
+            discard(holder.var, stale)
         if holder is adata or expression.name == "raw":
             rows = first_rows(holder.var_names, names)
             for name, values in results.items():
                 (holder.var if values.ndim == 1 else holder.varm)[name] = _placed(values, rows, len(holder.var_names))
+
+
+def discard(slot: Any, name: str) -> None:
+    """Remove an entry or a column if it is there, also from the lazy tables of `read_lazy`."""
+    entries = slot if isinstance(slot, Mapping | pd.DataFrame) else slot.ds
+    if name in entries:
+        del entries[name]
 
 
 def gene_table(expression: Expression, results: Mapping[str, NDArray[Any]]) -> pd.DataFrame:

@@ -156,7 +156,7 @@ def _rank_within_buckets(values: Array, n_buckets: int, ranks: Array, workspace:
     # Line the members of mixed buckets up, so that comparing each with its neighbours vectorises.
     n_lined, widest = 0, 0
     for b in range(n_buckets):
-        size = np.int64(next_free[b]) * (np.int64(starts[b + 1]) - np.int64(starts[b]))
+        size = int(np.int64(next_free[b] * (starts[b + 1] - starts[b])))
         next_free[b], n_lined, widest = n_lined, n_lined + size, max(widest, size)
     place_of = starts  # the bucket's edges have served
     for i in range(n_lined):

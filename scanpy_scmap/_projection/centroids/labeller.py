@@ -42,7 +42,8 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
     filters_zeros = settings.flavor == "paper" and query.n_obs >= ZERO_FILTER_FROM_CELLS
     if filters_zeros:
         for size in (256, max(query.n_obs // 16, 4096)):
-            detected = np.any(list(query.sample(size).map(partial(_detected, conversion))), axis=0)
+            sample = query.take(query.matrix.cheap_sample(size))
+            detected = np.any(list(sample.map(partial(_detected, conversion))), axis=0)
             used = np.flatnonzero(detected)
             if len(used) == len(match.found) or size >= query.n_obs:
                 break

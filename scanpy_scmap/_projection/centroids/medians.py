@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 
-# The non-zero values gathered in one pass: 12 bytes each, and twice that while they are joined.
-VALUES_PER_PASS = 75_000_000
+# The non-zero values gathered in one pass: 12 bytes each.
+VALUES_PER_PASS = 100_000_000
 _BUCKETS = 64
 
 
@@ -37,7 +37,7 @@ def build_index(reference: Expression, labels: Labels, features: NDArray[np.intp
 def _gene_batches(reference: Expression, features: NDArray[np.intp]) -> list[NDArray[np.intp]]:
     if reference.n_obs * len(features) <= VALUES_PER_PASS:
         return [features]
-    sample = reference.sample(1024).load(reference.as_log(features))
+    sample = reference.take(reference.matrix.cheap_sample(1024)).load(reference.as_log(features))
     expected = (np.bincount(sample.indices, minlength=len(features)) + 1) / len(sample) * reference.n_obs
     return np.split(features, np.flatnonzero(np.diff(np.cumsum(expected) // VALUES_PER_PASS)) + 1)
 
@@ -91,7 +91,7 @@ def _mark_middle(histogram: Array, n_cells: int) -> tuple[int, int]:
         below -= histogram[bucket]
     n_skipped, n_candidates = below, 0
     for bucket in range(len(histogram)):
-        size = np.int64(histogram[bucket])
+        size = int(np.int64(histogram[bucket]))
         too_low, too_high = below + size <= (n_cells - 1) // 2, below > n_cells // 2
         histogram[bucket] = 0 if too_low or too_high else size
         n_skipped += size * too_low

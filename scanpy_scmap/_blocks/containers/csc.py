@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .jit import kernel, read_only
-from .rows import Rows, offsets, unsigned
-from .selection import positions_in
+from scanpy_scmap._blocks.jit import kernel, read_only
+from scanpy_scmap._blocks.rows import Rows, offsets, unsigned
+from scanpy_scmap._blocks.selection import positions_in
+
+from .source import ThreadedSource, rows_per_block
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -17,10 +19,8 @@ if TYPE_CHECKING:
 _BLOCK_VALUES = 2**21
 
 
-class CscSource:
+class CscSource(ThreadedSource):
     """A CSC matrix in memory."""
-
-    random_access = False
 
     def __init__(self, x: Any) -> None:
         if not x.has_sorted_indices:  # the search for a block's rows needs order
@@ -28,7 +28,7 @@ class CscSource:
         bits = np.ascontiguousarray(x.data).view(f"u{x.dtype.itemsize}")
         self._arrays = read_only(bits), read_only(unsigned(x.indices)), x.indptr.astype(np.int64)
         self.shape, self.dtype = x.shape, x.dtype
-        self.block_rows = int(np.clip(_BLOCK_VALUES * x.shape[0] // max(x.nnz, 1), 1, 2**14))
+        self.block_rows = rows_per_block(_BLOCK_VALUES, x.nnz, x.shape[0])
 
     def read(self, rows: range | NDArray[Any]) -> Rows:
         bits, row_of, indptr = self._arrays
