@@ -62,10 +62,15 @@ def split(text: str, separator: str) -> list[str]:
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    """The fields of each row. A quoted field may run over several lines."""
+    """The tidied fields of each row. A quoted field may run over several lines."""
+    return ([tidy(field) for field in row] for row in raw_records(lines, separator))
+
+
+def raw_records(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """The same, as they stand."""
     if separator == " ":
         lines = map(str.strip, lines)
-    return ([tidy(field) for field in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def tidy(name: str) -> str:
