@@ -1,0 +1,151 @@
+"""Every download here goes to a server of the test's own, on loopback."""
+
+import hashlib
+import socket
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import pandas as pd
+import pytest
+
+import scanpy_scmap as scm
+from scanpy_scmap.datasets import _references
+from tests.helpers import dataset, projected, shared_file, without_advice
+
+TABLE = b",alpha,beta\nGCG,9.5,0\nINS,0,11.25\n"
+PATH = "atlases/scmap/www/scmap-cluster/muraro.csv"
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """An empty cache, and in place of the real address a port that refuses connections."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(_references, "SOURCE", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.delenv("SCANPY_SCMAP_MIRROR", raising=False)
+        monkeypatch.setenv("SCANPY_SCMAP_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield tmp_path / "cache"
+
+
+@contextmanager
+def serving(folder):
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+@pytest.fixture
+def served(tmp_path):
+    file = tmp_path / "served" / PATH
+    file.parent.mkdir(parents=True)
+    file.write_bytes(TABLE)
+    return file
+
+
+@pytest.fixture
+def mirror(tmp_path, served, monkeypatch):  # noqa: ARG001
+    """Serves a small table, which the listing takes for the published one."""
+    listed = scm.datasets.list_references().assign(sha256=hashlib.sha256(TABLE).hexdigest())
+    monkeypatch.setattr(_references, "list_references", lambda: listed)
+    with serving(tmp_path / "served") as address:
+        yield address
+
+
+@pytest.fixture
+def published(monkeypatch):
+    with serving(shared_file("published")) as address:
+        monkeypatch.setenv("SCANPY_SCMAP_MIRROR", address)
+        yield
+
+
+def test_the_listing_is_complete():
+    references = scm.datasets.list_references()
+    assert references.index.is_unique
+    assert references["collection"].value_counts().to_dict() == {"han2018": 39, "zeisel2018": 19, "scmap": 17}
+    assert (references != "").all(axis=None)
+
+
+def test_the_listing_equals_the_manifest():
+    columns = ["path", "collection", "sha256", "bytes"]
+    manifest = pd.read_csv(shared_file("published", "manifest.csv"))
+    assert sorted(scm.datasets.list_references()[columns].to_numpy().tolist()) == sorted(
+        manifest[columns].to_numpy().tolist()
+    )
+
+
+def test_downloads_once(mirror, cache):
+    assert scm.datasets.reference("Muraro", mirror=mirror).var_names.tolist() == ["GCG", "INS"]
+    assert (cache / "muraro.csv").read_bytes() == TABLE
+    assert scm.datasets.reference("muraro").n_vars == 2
+
+
+@pytest.mark.usefixtures("mirror")
+def test_without_a_network_it_says_where_to_put_the_file(tmp_path):
+    with pytest.raises(ConnectionError, match="no network") as raised:
+        scm.datasets.reference("muraro", cache_dir=tmp_path)
+    assert f"save it as {tmp_path / 'muraro.csv'}" in str(raised.value)
+    (tmp_path / "muraro.csv").write_bytes(TABLE)
+    assert scm.datasets.reference("muraro", cache_dir=tmp_path).n_vars == 2
+
+
+def test_a_wrong_download_is_not_kept(mirror, served, cache):
+    served.write_text("<html>Please log in</html>")
+    with pytest.raises(ValueError, match="checksum is wrong"):
+        scm.datasets.reference("muraro", mirror=mirror)
+    assert not list(cache.iterdir())
+
+
+def test_a_damaged_copy_is_replaced(mirror, cache):
+    cache.mkdir()
+    (cache / "muraro.csv").write_bytes(TABLE[:-4])
+    with pytest.raises(ConnectionError, match="copy in the cache has the wrong checksum"):
+        scm.datasets.reference("muraro")
+    scm.datasets.reference("muraro", mirror=mirror)
+    assert (cache / "muraro.csv").read_bytes() == TABLE
+
+
+def test_bad_places(mirror, served):
+    with pytest.raises(ConnectionError, match="answered 404"):
+        scm.datasets.reference("xin", mirror=mirror)
+    with pytest.raises(ValueError, match="pass cache_dir"):
+        scm.datasets.reference("muraro", mirror=str(served.parent))
+    with pytest.raises(OSError, match="Cannot keep files"):
+        scm.datasets.reference("muraro", mirror=mirror, cache_dir=served / "below a file")
+
+
+@pytest.mark.parametrize(("name", "hint"), [("murano", "'muraro'"), ("retina", "'macosko', 'shekhar'")])
+def test_an_unknown_name_gets_suggestions(name, hint):
+    with pytest.raises(KeyError, match=hint):
+        scm.datasets.reference(name)
+
+
+@pytest.mark.usefixtures("published")
+def test_every_copy_at_hand_reads_as_pandas_reads_it():
+    references = scm.datasets.list_references()
+    at_hand = {
+        name: file for name, path in references["path"].items() if (file := shared_file("published") / path).exists()
+    }
+    assert len(at_hand) == 19
+    for name, file in at_hand.items():
+        index, table = scm.datasets.reference(name), pd.read_csv(file, index_col=0)
+        table = table.drop(columns="unassigned", errors="ignore")
+        assert index.var_names.tolist() == table.index.tolist()
+        assert index.uns["scmap"]["centroids"]["types"].tolist() == table.columns.tolist()
+        assert (index.varm["scmap_centroids"] == table.to_numpy()).all()
+
+
+@pytest.mark.usefixtures("published")
+@pytest.mark.parametrize("name", ["muraro", "baron-human"])
+def test_segerstolpe_gets_its_authors_labels(name):
+    query = dataset("pancreas_segerstolpe")
+    with without_advice():
+        labels = projected(query, scm.datasets.reference(name))["scmap_label"]
+    assert (labels.astype(str) == query.obs["cell_type"].astype(str)).mean() > 0.95
