@@ -1,0 +1,93 @@
+"""Labelling cells with a marker index."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._projection.labelling import Labeller, Matches
+
+from .cells import Floats, Positions, Sample
+from .models import AdaptedModel, PlainModel, adapt
+
+if TYPE_CHECKING:
+    from scanpy_scmap._blocks.dense import Block
+    from scanpy_scmap._blocks.rows import Rows
+    from scanpy_scmap._input.conversion import Conversion
+    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._input.matching import GeneMatch
+    from scanpy_scmap._projection.index import Index
+    from scanpy_scmap._projection.labelling import Settings
+
+THRESHOLD = 0.5
+LEAST_LEAD = 0.5
+"""A cell is ambiguous unless its likeliest type leads the next by this much probability."""
+SAMPLE_CELLS, SAMPLE_CELLS_PER_TYPE, MOST_SAMPLE_CELLS = 5_000, 30, 15_000
+
+
+def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
+    """Choose markers among the shared genes, and learn from a sample of each batch."""
+    shared = match.found
+    conversion = query.as_linear(shared, guess_base=True)
+    batches = None if settings.batches is None or not settings.adapt else settings.batches + 1
+    with single_threaded_blas:
+        plain = PlainModel(index, shared)
+        models: dict[int, PlainModel | AdaptedModel] = {0: plain}
+        if settings.adapt:
+            size = min(max(SAMPLE_CELLS, SAMPLE_CELLS_PER_TYPE * len(index.types)), MOST_SAMPLE_CELLS)
+            # One seed for all, so that a batch gets the labels that it would get as a query of its own.
+            seed = np.random.default_rng(settings.rng).integers(2**63)
+            for batch, cells in _members(batches, query.n_obs).items():
+                rng = np.random.default_rng(seed)
+                chosen = cells if len(cells) <= size else np.sort(rng.choice(cells, size, replace=False))
+                models[batch] = adapt(plain, Sample.load(query.take(chosen), conversion, plain.total), rng)
+    return MarkerLabeller(plain, models, batches, conversion, shared[plain.markers], settings.store_scores)
+
+
+@dataclass
+class MarkerLabeller(Labeller):
+    """A model for each batch."""
+
+    plain: PlainModel
+    models: dict[int, PlainModel | AdaptedModel]
+    batches: Positions | None
+    conversion: Conversion
+    used: Positions
+    stores_scores: bool
+
+    def __call__(self, block: Block, cells: slice) -> Matches:
+        probabilities, similarity = self._apply_models(self.conversion(block), cells)
+        every, has_signal = np.arange(len(similarity)), ~np.isnan(similarity)
+        nearest = probabilities.argmax(axis=1)
+        best = probabilities[every, nearest]
+        per_cell = {}
+        if self.stores_scores:
+            per_cell["similarities"] = (probabilities * (similarity / best)[:, None]).astype(np.float32)
+        probabilities[every, nearest] = -1
+        runner_up = probabilities.argmax(axis=1)
+        ambiguous = has_signal & (best - probabilities[every, runner_up] < LEAST_LEAD)
+        per_cell["runner_up"] = np.where(has_signal, runner_up, -1).astype(np.int32)[:, None]
+        return Matches(np.where(has_signal, nearest, -1).astype(np.int32), similarity, ambiguous, per_cell)
+
+    def conclude(self) -> dict[str, Any]:
+        return {}
+
+    def _apply_models(self, rows: Rows, cells: slice) -> tuple[Floats, Floats]:
+        if self.batches is None:
+            return self.models[0](rows)
+        probabilities, similarity = np.empty((len(rows), len(self.plain.levels)), np.float32), np.empty(len(rows))
+        for batch, members in _members(self.batches[cells], len(rows)).items():
+            probabilities[members], similarity[members] = self.models[batch](rows.take(members))
+        return probabilities, similarity
+
+
+def _members(batches: Positions | None, n_cells: int) -> dict[int, Positions]:
+    """The cells of each batch, ascending."""
+    if batches is None:
+        return {0: np.arange(n_cells)}
+    order = np.argsort(batches, kind="stable")
+    present, starts = np.unique(batches[order], return_index=True)
+    return dict(zip(present.tolist(), np.split(order, starts[1:]), strict=True))

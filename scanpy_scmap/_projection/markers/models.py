@@ -1,0 +1,161 @@
+"""An index fitted to the genes of one query, and then to its cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from . import kernels
+from .cells import Features, Floats, Positions, Sample, log1p, scaled
+from .classifier import Classifier, choose_markers, probabilities_of
+from .pools import Pools, sums_by_pool, variable_genes
+from .similarity import EXPRESSED, Expectations, Profiles, similarity_alone, similarity_together, typical_levels
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from scanpy_scmap._blocks.rows import Rows
+    from scanpy_scmap._projection.index import Index
+
+ROUNDS = 2
+STRANGER_GAP = 10.0
+"""A cell whose own type beats its pool's by this log-likelihood does not belong there, and is judged alone."""
+
+_CELLS_AT_ONCE = 32  # their dense levels stay in the cache
+
+
+class PlainModel:
+    """Labels each cell by itself. Genes are numbered as in `shared`."""
+
+    def __init__(self, index: Index, shared: Positions) -> None:
+        means, log_means, variances = (
+            np.ascontiguousarray(index.per_gene[f"marker_{name}"][shared].T, np.float32)
+            for name in ("means", "log_means", "log_variances")
+        )
+        # Query cells get the total that reference cells have on these genes, so that a panel is on the same scale.
+        self.total = float(means.sum(axis=1, dtype=np.float64).mean())
+        self.levels = typical_levels(means, log_means)
+        self.markers = choose_markers(log_means, variances)
+        if not self.total or not len(self.markers):
+            raise ValueError(
+                f"The reference's types do not differ on the {len(shared):,} genes that the query shares with it. "
+                "Check the reference's labels, and that neither side was cut to genes that the other lacks."
+            )
+        factors = index.per_gene["marker_factors"][shared[self.markers]]
+        self.classifier = Classifier.of(log_means[:, self.markers], variances[:, self.markers], factors)
+        self.features = Features(self.markers, len(shared), self.total)
+        self.weights = self.classifier.weights()
+        self.expected = self.expectations(self.levels)
+
+    def expectations(self, *levels: Floats) -> Expectations:
+        """On the genes that any row of `levels` expresses."""
+        highest = np.max([values.max(axis=0) for values in levels], axis=0)
+        return Expectations(self.levels, np.flatnonzero(highest >= min(EXPRESSED, highest.max())))
+
+    def __call__(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Cells x types of probabilities, and each cell's similarity: NaN if it shows no marker."""
+        cells = self.features(rows)
+        energies = self.classifier.energies(cells)
+        probabilities = probabilities_of(self.classifier.log_likelihoods(cells @ self.weights, energies))
+        similarity = np.full(len(rows), np.nan)
+        self.judge(rows, np.flatnonzero(energies), probabilities, similarity)
+        return probabilities, similarity
+
+    def judge(self, rows: Rows, which: Positions, probabilities: Floats, out: Floats) -> None:
+        """Write the similarity of some cells to their likeliest types."""
+        for start in range(0, len(which), _CELLS_AT_ONCE):
+            part = which[start : start + _CELLS_AT_ONCE]
+            cells = scaled(rows.take(part), self.total)
+            levels = cells.to_dense(np.float32).take(self.expected.genes, axis=1)
+            steps = kernels.smallest(cells.data, cells.indptr)
+            profiles = Profiles(levels, probabilities[part].argmax(axis=1), np.ones_like(steps), steps)
+            out[part] = similarity_alone(profiles, self.expected)
+
+
+@dataclass(frozen=True)
+class AdaptedModel:
+    """Labels each cell with the help of its pool."""
+
+    plain: PlainModel
+    features: Features
+    """The markers, then the query's variable genes."""
+    weights: Floats
+    """Features x (types, then the pools' axes): one product serves both."""
+    pools: Pools
+    log_priors: Floats
+    """Pools x types."""
+    similarity: Floats
+    """For each pool; NaN if no cell of the sample stayed in it."""
+
+    def __call__(self, rows: Rows) -> tuple[Floats, Floats]:
+        """As `PlainModel`."""
+        cells, classifier, n_types = self.features(rows), self.plain.classifier, self.log_priors.shape[1]
+        products, energies = cells @ self.weights, classifier.energies(cells[:, : len(self.plain.markers)])
+        pools = self.pools.nearest(cells, products[:, n_types:])
+        log_likelihoods = classifier.log_likelihoods(products[:, :n_types], energies)
+        probabilities = probabilities_of(log_likelihoods + self.log_priors[pools])
+        similarity = np.where(energies > 0, self.similarity[pools], np.nan)
+        alone = _strangers(log_likelihoods, self.log_priors.argmax(axis=1)[pools]) | np.isnan(similarity)
+        self.plain.judge(rows, np.flatnonzero(alone & (energies > 0)), probabilities, similarity)
+        return probabilities, similarity
+
+
+def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainModel | AdaptedModel:
+    """Pool the sample, move the centroids towards it, and judge each pool."""
+    steps, n_markers = sample.steps(), len(plain.markers)
+    genes = np.concatenate([plain.markers, variable_genes(sample, len(steps), plain.markers)])
+    features = Features(genes, plain.levels.shape[1], plain.total)
+    cells = sample.table(features)
+    energies = plain.classifier.energies(cells[:, :n_markers])
+    usable = np.flatnonzero(energies)
+    if len(usable) < 2:
+        return plain
+    if len(usable) < len(cells):
+        cells, energies = cells[usable], energies[usable]
+    on_markers = cells[:, :n_markers]
+
+    log_likelihoods = plain.classifier.log_likelihoods(on_markers @ plain.weights, energies)
+    pools = Pools.find(cells, len(np.unique(log_likelihoods.argmax(axis=1))), rng)
+    pool_of, n_pools = pools.nearest(cells, cells @ pools.axes), len(pools.centres)
+    log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
+    for _ in range(ROUNDS):
+        weights = plain.classifier.adapted(
+            on_markers, probabilities_of(log_likelihoods + log_priors[pool_of])
+        ).weights()
+        log_likelihoods = plain.classifier.log_likelihoods(on_markers @ weights, energies)
+        log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
+
+    types, members = log_priors.argmax(axis=1), np.full(len(steps), -1)
+    members[usable] = np.where(_strangers(log_likelihoods, types[pool_of]), -1, pool_of)
+    both = np.hstack([np.pad(weights, ((0, len(genes) - n_markers), (0, 0))), pools.axes])
+    return AdaptedModel(plain, features, both, pools, log_priors, _judge_pools(plain, sample, members, types, steps))
+
+
+def _log_priors(log_likelihoods: Floats, pools: Positions, n_pools: int) -> Floats:
+    """Pools x types: how common each type is in each pool, by two steps of expectation-maximisation."""
+    log_priors = np.zeros((n_pools, log_likelihoods.shape[1]), np.float32)
+    for _ in range(2):
+        counts = sums_by_pool(probabilities_of(log_likelihoods + log_priors[pools]), pools, n_pools)
+        log_priors = np.log(counts + 1 / counts.shape[1])
+    return log_priors
+
+
+def _strangers(log_likelihoods: Floats, types: Positions) -> NDArray[np.bool_]:
+    return log_likelihoods.max(axis=1) - log_likelihoods[np.arange(len(types)), types] > STRANGER_GAP
+
+
+def _judge_pools(plain: PlainModel, sample: Sample, pool_of: Positions, types: Positions, steps: Floats) -> Floats:
+    inside = pool_of >= 0
+    filled, groups, sizes = np.unique(pool_of[inside], return_inverse=True, return_counts=True)
+    similarity = np.full(len(types), np.nan)
+    if len(filled):
+        group_of = np.full(len(pool_of), -1)
+        group_of[inside] = groups
+        levels = typical_levels(*sample.means(group_of, [np.asarray, log1p]))
+        expected = plain.expectations(plain.levels, levels)
+        pool_steps = (np.bincount(groups, steps[inside]) / sizes**2).astype(np.float32)
+        profiles = Profiles(levels.take(expected.genes, axis=1), types[filled], sizes.astype(np.float32), pool_steps)
+        similarity[filled] = similarity_together(profiles, expected)
+    return similarity
