@@ -27,7 +27,14 @@ class _UnlessConfigured(logging.Handler):
             sys.stderr.write(f"scmap: {record.getMessage()}\n")
 
 
+def _format_now(record: logging.LogRecord) -> bool:
+    """A handler that keeps its records must not keep the matrices that their arguments describe."""
+    record.msg, record.args = record.getMessage(), ()
+    return True
+
+
 logger = logging.getLogger("scanpy_scmap")
+logger.addFilter(_format_now)
 logger.addHandler(_UnlessConfigured())
 if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)

@@ -229,7 +229,7 @@ def test_damaged_indices(query, reference):
 def test_views(query, reference, layout):
     rng = np.random.default_rng(0)
     query = with_matrix(query, LAYOUTS[layout](query.X))
-    for view in (query[10:60], query[rng.permutation(100)[:70], rng.permutation(820)[:700]], query[3]):
+    for view in (query[10:60], query[rng.permutation(100)[:70], rng.permutation(820)[:700]], query[0]):
         expected = projected(view.copy(), reference)
         assert_same_labels(projected(view, reference), expected)
         scm.tl.project(view, reference)

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scanpy_scmap._blocks.matrix import spread_sample
-from scanpy_scmap._input.matching import match_genes
+from scanpy_scmap._blocks.selection import positions_in
+from scanpy_scmap._input.genes import first_rows
+from scanpy_scmap._input.matching import GeneMatch
 from scanpy_scmap._messages import warn
 
 from .labelling import REASONS, Settings, default_threshold, label_cells, make_labeller
@@ -46,9 +48,9 @@ def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: 
     cells = spread_sample(reference.n_obs, _SELF_CHECK_CELLS)
     sample = reference.take(cells)
     settings = Settings(flavor="bioconductor", min_genes=1, adapt=False)
-    [(_, matches)] = label_cells(
-        sample, [make_labeller(index, sample, match_genes(sample.genes, index.genes), settings)]
-    )
+    targets = positions_in(first_rows(sample.genes.names, index.genes.names), sample.n_genes)
+    labeller = make_labeller(index, sample, GeneMatch(sample.genes, index.genes, targets), settings)
+    [(_, matches)] = label_cells(sample, [labeller])
     reasons = matches.reasons(default_threshold(index.method))
     share_right = np.mean((reasons < 0) & (matches.nearest == labels.codes[cells]))
     if share_right >= 0.5:

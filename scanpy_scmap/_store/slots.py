@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from anndata.experimental.backed import Dataset2D
 
 from scanpy_scmap._input.genes import as_text, first_rows
 
@@ -81,7 +82,7 @@ def write_per_gene(
 
 def discard(slot: Any, name: str) -> None:
     """Remove an entry or a column if it is there, also from the lazy tables of `read_lazy`."""
-    entries = slot if isinstance(slot, Mapping | pd.DataFrame) else slot.ds
+    entries = slot.ds if isinstance(slot, Dataset2D) else slot
     if name in entries:
         del entries[name]
 
