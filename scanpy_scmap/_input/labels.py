@@ -52,7 +52,7 @@ def read_labels(
             f".obs[{name!r}] has {len(column.categories):,} different values, and looks like measurements or cell "
             f"names. Pass a column of cell types or clusters, with at most {MOST_TYPES:,} of them."
         )
-    names = as_text([_as_name(category) for category in column.categories])
+    names = as_text([as_name(category) for category in column.categories])
     codes = column.codes if cells is None else column.codes[cells]
     sizes = np.bincount(codes.astype(np.intp) + 1, minlength=len(names) + 1)[1:]
     blank = np.isin(names, ("", "nan"))
@@ -78,9 +78,12 @@ def _is_continuous(categories: pd.Index[Any]) -> bool:
     return categories.dtype.kind == "f" and len(categories) > 100 and bool((categories % 1 != 0).any())
 
 
-def _as_name(category: object) -> str:
-    # A column of integers turns into floats as soon as one label is missing.
+def as_name(category: object) -> str:
+    """A label as text. A column of integers turns into floats as soon as one label is missing."""
     return str(int(category)) if isinstance(category, float) and category.is_integer() else str(category)
+
+
+_as_name = as_name
 
 
 def _colors(adata: AnnData, column: str, n_categories: int) -> NDArray[np.object_]:
