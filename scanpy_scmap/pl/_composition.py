@@ -22,6 +22,7 @@ from ._names import (
     display_names,
     inches,
     legend_size,
+    most_common,
     name_ticks,
     side_for,
     text_width,
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 
 _LEGEND_ROWS = 45
 _MOST_IN_LEGEND = 4 * _LEGEND_ROWS
-_BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0, "alignment": "left"}
+_BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
 
 
 def composition(
@@ -109,9 +110,8 @@ def _stacked(
     names = display_names(["all cells"] if samples is None else samples.types)
     names = [f"{names[i]} ({n:,})" for i, n in zip(found.samples, found.counts.sum(axis=1), strict=True)]
     # The legend runs as the bars do, from unassigned down; of very many types it names the largest.
-    listed = np.sort(
-        np.append(np.argsort(-found.counts[:, :-1].sum(axis=0))[: _MOST_IN_LEGEND - 1], len(labels.types) - 1)
-    )[::-1]
+    largest = most_common(found.counts[:, :-1].sum(axis=0), _MOST_IN_LEGEND - 1)
+    listed = np.append(len(labels.types) - 1, largest[::-1])
     entries, n_columns = display_names(labels.types[listed]), math.ceil(len(listed) / _LEGEND_ROWS)
     legend_width, legend_height = legend_size(entries, n_columns)
     width = side_for(len(names), 1.0 if len(names) <= 4 else 0.42 if len(names) <= 12 else 0.2, least=1.2)
@@ -187,7 +187,7 @@ def _write_counts(ax: Axes, found: Composition) -> None:
 def _draw_boxes(ax: Axes, x: tuple[Any, Any], y: tuple[Any, Any], colors: NDArray[Any], **style: Any) -> None:
     """Many rectangles as one artist, which `Axes.bar` would take seconds over."""
     corners = np.array([(x[0], y[0]), (x[1], y[0]), (x[1], y[1]), (x[0], y[1])]).transpose(2, 0, 1)
-    ax.add_collection(PolyCollection(corners, facecolors=list(colors), **style), autolim=False)
+    ax.add_collection(PolyCollection(list(corners), facecolors=list(colors), **style), autolim=False)
 
 
 _DRAWERS = {"stacked": _stacked, "by_type": _by_type}

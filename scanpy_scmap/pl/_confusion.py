@@ -12,6 +12,7 @@ from scanpy_scmap._store.groups import has_colors, read_given_labels, read_group
 from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, wants_showing
+from ._margins import color_strip
 from ._names import (
     FONT,
     POINTS_PER_INCH,
@@ -25,7 +26,6 @@ from ._names import (
     text_width,
     title_axes,
 )
-from ._strips import color_strip
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -92,13 +92,14 @@ def confusion(
     if given is not None:
         width, height = inches(ax)
 
-    largest = 100 if normalize else values.max()
+    largest = 100 if normalize else int(values.max())
     _shade(ax, values, largest, labels.types[table.labels] == UNASSIGNED)
     _write_numbers(ax, values, largest, width / len(columns), height / len(rows))
     name_ticks(ax.yaxis, rows, height)
     name_ticks(ax.xaxis, columns, width, **column_style(columns, width / len(columns))[0])
-    color_strip(ax, "y", groups.colors[table.groups] if has_colors(adata, groups) else None)
-    color_strip(ax, "x", labels.colors[table.labels])
+    if has_colors(adata, groups):
+        color_strip(ax, "left", groups.colors[table.groups])
+    color_strip(ax, "bottom", labels.colors[table.labels])
     title_axes(ax, labels.column, f"{groups.column} (cells)")
     scale = {"format": PercentFormatter(decimals=0)} if normalize else {"ticks": MaxNLocator(4, integer=True)}
     color_bar(ax, ax.images[0], "Share of the row" if normalize else "Cells", height, **scale)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axis import Axis
     from matplotlib.cm import ScalarMappable
     from matplotlib.colorbar import Colorbar
+    from numpy.typing import NDArray
 
 # Set here and not left to rcParams, since figures are sized to fit their text.
 FONT = 9.0
@@ -30,6 +31,10 @@ POINTS_PER_INCH = 72
 
 _LONGEST_NAME = 64
 _LONGEST_SIDE = 20.0
+_LEGEND_STYLE: dict[str, Any] = {
+    "frameon": False, "alignment": "left", "borderaxespad": 0, "labelspacing": 0.3, "columnspacing": 1.2,
+    "handlelength": 1, "handleheight": 1, "handletextpad": 0.5,
+}  # fmt: skip
 
 
 def display_names(names: Iterable[object]) -> list[str]:
@@ -99,8 +104,12 @@ def color_bar(ax: Axes, image: ScalarMappable, title: str, height: float, **opti
 def color_legend(ax: Axes, names: Sequence[str], colors: Iterable[Any], **placement: Any) -> None:
     """A compact legend of coloured squares."""
     handles = [Patch(facecolor=color, lw=0) for color in colors]
-    style = {"handlelength": 1, "handleheight": 1, "handletextpad": 0.5, "labelspacing": 0.3, "columnspacing": 1.2}
-    ax.legend(handles, names, fontsize=FONT, title_fontsize=FONT, frameon=False, **style, **placement)
+    ax.legend(handles, names, fontsize=FONT, title_fontsize=FONT, **_LEGEND_STYLE, **placement)
+
+
+def most_common(sizes: NDArray[Any], n: int) -> NDArray[np.intp]:
+    """The `n` largest groups, in their own order: those that a legend has room for."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:n])
 
 
 def legend_size(names: Sequence[str], n_columns: int) -> tuple[float, float]:

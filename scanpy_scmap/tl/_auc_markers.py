@@ -1,0 +1,99 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from scanpy_scmap._groups.markers import rank_sum_test
+from scanpy_scmap._groups.rank_sums import highest_rank_sums
+from scanpy_scmap._input.labels import read_labels
+from scanpy_scmap._input.masks import gene_mask
+from scanpy_scmap._input.read import InputOptions, check_anndata, read_expression
+from scanpy_scmap._messages import logger
+from scanpy_scmap._store.features import features_input
+from scanpy_scmap._store.labels import categorical
+from scanpy_scmap._store.slots import KEY
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
+
+
+def auc_markers(
+    adata: AnnData,
+    groupby: Column,
+    *,
+    mask: Mask | None = None,
+    key: str = KEY,
+    mask_obs: Mask | None = None,
+    use: MatrixName | None = None,
+    scale: ScaleName | None = None,
+    log_base: float | None = None,
+    target_sum: float | None = None,
+    gene_symbols: Column | None = None,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Find the group that each gene marks, and how well it does so.
+
+    A gene marks the group in which its mean rank is highest; with a tie for highest, it marks none.
+    That group is compared with all other cells by the two-sided Wilcoxon rank-sum test, in the normal
+    approximation with tie and continuity corrections, as in M3Drop (Andrews and Hemberg 2019).
+    Counts are divided by their cell's total first. Genes are ranked in batches of about 1 GB,
+    so the matrix need not fit in memory.
+
+    Parameters
+    ----------
+    adata
+        The cells. Nothing is written to it.
+    groupby
+        The `.obs` column with the groups. Cells without one are left out; `"unassigned"` is a group.
+    mask
+        The genes to test; all by default.
+    key
+        The `key_added` of a gene selection whose matrix and scale to use, if there is one.
+    gene_symbols
+        A `.var` column to add to the table as `symbol`.
+    mask_obs, use, scale, log_base, target_sum, n_jobs
+        See :doc:`/input`.
+
+    Returns
+    -------
+    A table indexed by gene, highest AUC first. Genes that mark no group come last, with missing values.
+
+    `group` (category)
+        The group that the gene marks.
+    `auc` (float)
+        The area under the ROC curve: the chance that a cell of the group has a higher value than
+        another cell, with ties counting half.
+    `pval`, `qval` (float)
+        The p-value, and its Benjamini-Hochberg correction over the genes that mark a group.
+
+    Examples
+    --------
+    >>> import scanpy as sc, scanpy_scmap as scm
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> markers = scm.tl.auc_markers(adata, "bulk_labels")
+    >>> markers.loc["CD79A", "group"]
+    'CD19+ B'
+    """
+    check_anndata(adata, "data")
+    options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
+    expression = read_expression(adata, options, earlier=features_input(adata, key))
+    groups = read_labels(adata, groupby, expression.cells, keep_unassigned=True)
+    if len(groups.types) < 2:
+        raise ValueError(
+            f"Markers tell groups apart, but .obs[{groups.column!r}] has only {groups.types[0]!r} among these cells. "
+            "Pass a column with at least two groups."
+        )
+    genes, cells = np.flatnonzero(gene_mask(adata, expression, mask)), np.flatnonzero(groups.codes >= 0)
+
+    sums = highest_rank_sums(expression.take(cells), genes, groups.codes[cells])
+    columns = rank_sum_test(sums, np.bincount(groups.codes[cells]))
+    logger.info("Tested %s genes in %s groups from %s.", f"{len(genes):,}", f"{len(groups.types):,}", expression)
+
+    table = pd.DataFrame({"group": categorical(sums.group, groups.types), **columns}, expression.genes.names[genes])
+    if gene_symbols is not None:
+        table["symbol"] = expression.genes.labels[genes]
+    return table.sort_values("auc", ascending=False, kind="stable")

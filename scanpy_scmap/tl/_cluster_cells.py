@@ -1,0 +1,94 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from scanpy_scmap._groups.ward import check_size, cut_tree, heatmap_values, ward_tree
+from scanpy_scmap._input.arguments import check_count
+from scanpy_scmap._input.read import InputOptions, input_record, read_expression
+from scanpy_scmap._messages import logger
+from scanpy_scmap._store.clusters import clusters_column, write_clusters
+from scanpy_scmap._store.features import features_input
+from scanpy_scmap._store.slots import KEY, check_writable
+
+from ._indexing import chosen_features, selection_key
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from anndata import AnnData
+
+    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
+
+
+def cluster_cells(
+    adata: AnnData,
+    n_clusters: int,
+    *,
+    mask: Mask | None = None,
+    key: str | None = None,
+    mask_obs: Mask | None = None,
+    use: MatrixName | None = None,
+    scale: ScaleName | None = None,
+    log_base: float | None = None,
+    target_sum: float | None = None,
+    gene_symbols: Column | None = None,
+    n_jobs: int | None = None,
+    key_added: str = KEY,
+    out: bool = False,
+) -> pd.Series[Any] | None:
+    """Cluster cells by cutting the tree of :func:`~scanpy_scmap.pl.expression_heatmap`.
+
+    The tree is Ward's linkage on `log2(1 + x)` of the selected genes, where `x` is normalised as for
+    M3Drop (Andrews and Hemberg 2019). It compares every pair of cells, so more than 20,000 cells,
+    which take 3.2 GB, are refused.
+
+    Parameters
+    ----------
+    adata
+        Cells with selected genes.
+    n_clusters
+        How many clusters to make.
+    mask
+        The genes to use, in place of the flagged ones.
+    key
+        The `key_added` of the selection to use. By default, this call's `key_added` if it has one, else `"scmap"`.
+    mask_obs, use, scale, log_base, target_sum, gene_symbols, n_jobs, key_added, out
+        See :doc:`/input`. The matrix and scale default to those of the selection.
+
+    Returns
+    -------
+    With `out=True`, the column. Otherwise it writes:
+
+    `.obs["scmap_cluster"]` (category)
+        `"1"`, `"2"` and so on, from the left of the heatmap.
+    `.uns["scmap"]["clusters"]`
+        The parameters and the input used.
+
+    Examples
+    --------
+    >>> import scanpy as sc, scanpy_scmap as scm
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> scm.pp.dropout_features(adata, n_top_genes=200)
+    >>> scm.tl.cluster_cells(adata, 4)
+    >>> list(adata.obs["scmap_cluster"].cat.categories)
+    ['1', '2', '3', '4']
+    """
+    check_count("n_clusters", n_clusters)
+    options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
+    key = selection_key(adata, key, key_added)
+    expression = read_expression(adata, options, earlier=features_input(adata, key))
+    if not out:
+        check_writable(adata, key_added)
+    if n_clusters is None or n_clusters > expression.n_obs:
+        raise ValueError(f"n_clusters={n_clusters} must be from 1 to the number of cells, {expression.n_obs:,}.")
+    check_size(expression.n_obs, "cells", "Choose fewer with mask_obs, or cluster with sc.tl.leiden.")
+    genes = chosen_features(adata, expression, mask, key)
+
+    clusters = cut_tree(ward_tree(heatmap_values(expression, genes), n_jobs), n_clusters)
+    logger.info("Clustered %s cells on %s genes from %s.", f"{expression.n_obs:,}", f"{len(genes):,}", expression)
+
+    column = clusters_column(adata, key_added, clusters, expression.cells)
+    if out:
+        return column
+    params = {"n_clusters": int(n_clusters), "n_genes": len(genes)}
+    write_clusters(adata, key_added, column, {"params": params, "input": input_record(adata, expression, options)})
+    return None
