@@ -1,0 +1,8 @@
+"""`python -m scanpy_scmap` is the `scanpy-scmap` command."""
+
+import sys
+
+from scanpy_scmap.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""From files to labels and a report: the one implementation behind the command and the web service."""

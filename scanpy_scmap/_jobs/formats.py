@@ -1,0 +1,76 @@
+"""Telling the kinds of input apart, by name alone."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+Format = Literal["h5ad", "zarr", "10x HDF5", "10x matrix", "table"]
+
+_FILES: dict[str, Format] = {".h5ad": "h5ad", ".h5": "10x HDF5", ".hdf5": "10x HDF5"}
+_FILES |= {table + packing: "table" for table in (".csv", ".tsv", ".txt") for packing in ("", ".gz")}
+_ZARR_MARKS = ("zarr.json", ".zgroup")
+# GEO puts the sample's name before each of these.
+_TEN_X_PARTS = {
+    "matrix.mtx": re.compile(r"\.mtx(\.gz)?$", re.IGNORECASE),
+    "features.tsv": re.compile(r"(features|genes)\.tsv(\.gz)?$", re.IGNORECASE),
+    "barcodes.tsv": re.compile(r"barcodes\.tsv(\.gz)?$", re.IGNORECASE),
+}
+
+
+def ending(name: str) -> str:
+    """A file name's suffix in lower case, with the `.gz` after it."""
+    found = re.search(r"\.[a-z0-9]{1,8}(\.gz)?$", name.lower())
+    return found[0] if found else ""
+
+
+def stem(name: str) -> str:
+    """A file name without its ending."""
+    return name[: len(name) - len(ending(name))] or name
+
+
+def file_format(name: str) -> Format:
+    """The kind of a single file."""
+    if ending(name) in _FILES:
+        return _FILES[ending(name)]
+    if ten_x_part(name) == "matrix.mtx":
+        raise ValueError(f"{name} needs the features.tsv and barcodes.tsv that came with it. Give all three together.")
+    raise ValueError(f"{name} is not a kind of file that can be read. Use h5ad, 10x HDF5 (.h5), CSV or TSV.")
+
+
+def format_of(path: Path) -> Format:
+    """The kind of a file or folder, which must exist."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if path.is_dir():
+        return "zarr" if is_zarr(path) else "10x matrix"
+    return file_format(path.name)
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether a folder is the root of a zarr group."""
+    return any((path / mark).exists() for mark in _ZARR_MARKS)
+
+
+def ten_x_part(name: str) -> str | None:
+    """Which of a 10x matrix's three files this is, if any."""
+    return next((part for part, pattern in _TEN_X_PARTS.items() if pattern.search(name)), None)
+
+
+def ten_x_files(folder: Path) -> list[Path]:
+    """The matrix, the genes and the barcodes of a 10x folder."""
+    visible = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    files: list[Path] = []
+    for part in _TEN_X_PARTS:
+        # A file that was unpacked beside its .gz counts once.
+        found = {path.name.removesuffix(".gz"): path for path in visible if ten_x_part(path.name) == part}
+        if len(found) != 1:
+            raise ValueError(
+                f"A 10x matrix needs one each of {', '.join(_TEN_X_PARTS)}, gzipped or not, "
+                f"but {folder.name} has {len(found) or 'no'} {part}."
+            )
+        files += found.values()
+    return files

@@ -1,0 +1,78 @@
+"""What a job is asked to do. This imports nothing slow, so that `--help` and the web server start at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+METHODS = {
+    "markers": "Marker model",
+    "centroids": "Centroids (scmap-cluster)",
+    "cells": "Nearest cells (scmap-cell)",
+}
+DEFAULT_METHOD = "markers"
+SCALES = ("counts", "linear", "log")
+ORIENTATIONS = ("rows", "columns")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or folder of cells, and how to read it. None leaves a matter to inference."""
+
+    path: Path
+    labels: Path | None = None
+    """A table of further `.obs` columns."""
+    genes_in: str | None = None
+    use: str | None = None
+    scale: str | None = None
+    log_base: float | None = None
+    gene_symbols: str | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments that describe this matrix to the public functions."""
+        return {"use": self.use, "scale": self.scale, "log_base": self.log_base, "gene_symbols": self.gene_symbols}
+
+    @property
+    def paths(self) -> list[Path]:
+        """Everything that is read."""
+        return [self.path] if self.labels is None else [self.path, self.labels]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Labelled cells, a saved index or a table of centroids; without a `source`, the published one of this name."""
+
+    name: str
+    source: Source | None = None
+    groupby: str | None = None
+    centroid_table: bool = False
+    field: str = "reference"
+    """The option or form field that named it, for errors."""
+
+
+@dataclass(frozen=True)
+class Indexing:
+    """How to index labelled cells."""
+
+    method: str | None = None
+    n_top_genes: int | None = None
+    n_jobs: int | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """One query to label."""
+
+    title: str
+    query: Source
+    references: tuple[Reference, ...]
+    indexing: Indexing = Indexing()  # frozen
+    threshold: float | None = None
+    min_genes: int | None = None
+    batch: str | None = None
+    clusters: str | None = None
+    """The query's own groups, which the report compares with the labels."""

@@ -1,0 +1,101 @@
+"""h5ad and zarr files whose matrices stay on disk."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import h5py
+from anndata import AnnData
+from anndata.io import read_elem, sparse_dataset, write_elem
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+# Below this, a matrix is read once and kept, which is quicker than a pass over the file for each step.
+STREAM_FROM_BYTES = 256 * 2**20
+_COPY_BYTES = 32 * 2**20
+_SPARSE = ("csr_matrix", "csc_matrix")
+
+
+def open_store(path: Path) -> Any:
+    """The root group of an h5ad file or zarr folder."""
+    if not path.is_dir():
+        return h5py.File(path, "r")
+    import zarr
+
+    return zarr.open_group(path, mode="r")
+
+
+def unpacked_bytes(element: Any) -> int:
+    """The memory that an array, or all the arrays of a group, would take."""
+    if _is_array(element):
+        return int(math.prod(element.shape or ()) * getattr(element.dtype, "itemsize", 8))
+    return sum(unpacked_bytes(element[name]) for name in element)
+
+
+def should_stream(store: Any) -> bool:
+    """Whether the file is large, and of anndata 0.8 or later, whose elements can be read one by one."""
+    return _encoding(store) == "anndata" and unpacked_bytes(store) >= STREAM_FROM_BYTES
+
+
+def read_streamed(store: Any) -> AnnData:
+    """The annotations in memory, around matrices that are read in blocks.
+
+    anndata's backed mode would load every layer, and its lazy mode needs dask.
+    """
+    parts = {name: read_elem(store[name]) for name in ("obs", "var", "varm", "uns") if name in store}
+    for slot in ("layers", "obsm"):
+        parts[slot] = {name: _on_disk(store[slot][name]) for name in store.get(slot, ())}
+    if "raw" in store and _encoding(store["raw"]) == "raw":
+        raw = store["raw"]
+        parts["raw"] = {"X": _on_disk(raw["X"])} | {
+            name: read_elem(raw[name]) for name in ("var", "varm") if name in raw
+        }
+    return AnnData(_on_disk(store["X"]) if "X" in store else None, **parts)
+
+
+def write_streamed(adata: AnnData, store: Any, path: Path) -> None:
+    """Write an h5ad file with the object's `.obs` and `.uns`, and everything else as it is in the store."""
+    with h5py.File(path, "w") as target:
+        target.attrs.update(store.attrs)
+        for name in set(store) - {"obs", "uns"}:
+            _copy(store[name], target, name)
+        write_elem(target, "obs", adata.obs)
+        write_elem(target, "uns", dict(adata.uns))
+
+
+def _is_array(element: Any) -> bool:
+    return hasattr(element, "shape")
+
+
+def _is_numeric_matrix(element: Any) -> bool:
+    return _is_array(element) and element.ndim > 0 and element.dtype.kind in "biuf"
+
+
+def _encoding(element: Any) -> str:
+    return str(element.attrs.get("encoding-type", ""))
+
+
+def _on_disk(element: Any) -> Any:
+    if _encoding(element) in _SPARSE:
+        return sparse_dataset(element)
+    return element if _is_numeric_matrix(element) else read_elem(element)
+
+
+def _copy(element: Any, target: h5py.Group, name: str) -> None:
+    if isinstance(element, h5py.HLObject):
+        target.copy(element, name)  # chunk by chunk, still compressed
+    elif _is_numeric_matrix(element):
+        copy = target.create_dataset(name, element.shape, element.dtype)
+        copy.attrs.update(element.attrs)
+        step = max(_COPY_BYTES * element.shape[0] // max(unpacked_bytes(element), 1), 1)
+        for start in range(0, element.shape[0], step):
+            copy[start : start + step] = element[start : start + step]
+    elif _encoding(element) in (*_SPARSE, "dict", "raw"):
+        group = target.create_group(name)
+        group.attrs.update(element.attrs)
+        for member in element:
+            _copy(element[member], group, member)
+    else:
+        write_elem(target, name, read_elem(element))

@@ -1,0 +1,1 @@
+"""The web service that `scanpy-scmap serve` runs. It needs the `web` extra."""
