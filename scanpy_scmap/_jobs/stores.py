@@ -9,6 +9,8 @@ import h5py
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset, write_elem
 
+from scanpy_scmap._blocks.progress import with_progress
+
 if TYPE_CHECKING:
     from pathlib import Path
 
@@ -90,7 +92,8 @@ def _copy(element: Any, target: h5py.Group, name: str) -> None:
         copy = target.create_dataset(name, element.shape, element.dtype)
         copy.attrs.update(element.attrs)
         step = max(_COPY_BYTES * element.shape[0] // max(unpacked_bytes(element), 1), 1)
-        for start in range(0, element.shape[0], step):
+        starts = range(0, element.shape[0], step)
+        for start in with_progress(starts, len(starts), f"Writing {copy.name}"):
             copy[start : start + step] = element[start : start + step]
     elif _encoding(element) in (*_SPARSE, "dict", "raw"):
         group = target.create_group(name)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TITLE = "scanpy-scmap demo"
-_SOFT, _BACKDROP = "#566573", "#edf0f3"
+_SOFT, _FRAME, _BACKDROP = "#566573", "#dde3e8", "#f0f3f6"
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,16 @@ def draw(query: AnnData, reference: AnnData, attempts: Sequence[Attempt]) -> Fig
         (a.name, f"{a.correct:.0%} correct · {a.unassigned:.0%} unassigned · κ {a.kappa:.2f}", a.labels)
         for a in attempts
     ]
-    figure = Figure(figsize=(3.7 * len(panels), 4.7), layout="constrained")
-    figure.get_layout_engine().set(w_pad=0.15, h_pad=0.12)  # type: ignore[union-attr, call-arg]
+    figure = Figure(figsize=(3.7 * len(panels), 4.9), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.1, h_pad=0.12)  # type: ignore[union-attr, call-arg]
     for ax, (title, subtitle, labels) in zip(figure.subplots(1, len(panels)), panels, strict=True):
         x, y = reference.obsm["X_umap"].T
         ax.scatter(x, y, s=170, c=_BACKDROP, lw=0)
         _cells(ax, query, labels, colors)
-        ax.set_title(title, loc="left", size=14, weight="bold", color=INK, pad=22)
-        ax.text(0, 1.025, subtitle, transform=ax.transAxes, size=10.5, color=_SOFT)
-        ax.set_axis_off()
+        ax.set_title(title, loc="left", size=14, weight="bold", color=INK, pad=25)
+        ax.text(0, 1.03, subtitle, transform=ax.transAxes, size=10.5, color=_SOFT)
+        ax.set(xticks=[], yticks=[], xmargin=0.09, ymargin=0.08)
+        ax.spines[:].set_color(_FRAME)
     dots = [Line2D([], [], marker="o", ms=7, ls="", color=color, label=name) for name, color in colors.items()]
     figure.legend(
         handles=dots, loc="outside lower center", ncols=4, frameon=False, fontsize=9, labelcolor=INK, handletextpad=0.1

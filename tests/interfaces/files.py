@@ -3,7 +3,6 @@
 import gzip
 import io
 
-import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
@@ -28,11 +27,6 @@ def read_labels(source):
 
 def as_frame(adata):
     return pd.DataFrame(dense(adata.X), adata.obs_names, adata.var_names)
-
-
-def write_zarr(adata, path):
-    with ad.settings.override(zarr_write_format=2):
-        adata.write_zarr(path)
 
 
 def write_ten_x_folder(adata, folder, *, packed=True, prefix="", legacy=False):

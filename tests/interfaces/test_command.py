@@ -14,6 +14,7 @@ from PIL import Image
 import scanpy_scmap as scm
 from scanpy_scmap._jobs import annotation, stores
 from scanpy_scmap.cli import main
+from tests.containers import save
 from tests.helpers import assert_same_labels, dataset, dense, indexed, shared_file
 from tests.interfaces import files
 from tests.interfaces.files import MARKUP, QUERY, REFERENCE, as_frame, read_labels
@@ -72,7 +73,7 @@ def test_the_default_is_annotate(query):
 
 
 WRITERS = {
-    "q.zarr": files.write_zarr,
+    "q.zarr": save,
     "q.h5": files.write_ten_x_hdf5,
     "v3": files.write_ten_x_folder,
     "v2": lambda adata, path: files.write_ten_x_folder(adata, path, packed=False, legacy=True),
@@ -193,7 +194,7 @@ def test_a_streamed_file_keeps_all_that_it_held(name, layout, query, expected, m
     query.layers["counts"], query.raw = query.X.copy(), query
     query.obsm["X_umap"], query.obsp["graph"], query.uns["note"] = np.ones((100, 2)), np.eye(100), "kept"
     query = query[:, :50].copy()
-    query.write_h5ad(name) if name.endswith("h5ad") else files.write_zarr(query, name)
+    save(query, Path(name))
     run(f"annotate {name} {TOY} -o out.h5ad --report report.html")
     saved = ad.read_h5ad("out.h5ad")
     assert_same_labels(saved.obs, expected)
@@ -249,7 +250,7 @@ def test_names_stay_text(tmp_path):
 def test_nothing_is_overwritten(query, refusal):
     Path("old.csv").write_text("mine")
     Path("link.h5ad").symlink_to(QUERY.name)
-    files.write_zarr(query, "q.zarr")
+    save(query, Path("q.zarr"))
     assert "--force" in refusal(f"{ANNOTATE} -o old.csv")
     assert Path("old.csv").read_text() == "mine"
     for name in (QUERY.name, REFERENCE.name, "link.h5ad"):
