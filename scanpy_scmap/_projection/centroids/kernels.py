@@ -21,7 +21,7 @@ _COSINE, _PEARSON, _SPEARMAN = range(3)
 @kernel
 def match_cells(
     cells: tuple[Array, Array, Array],
-    centroids: tuple[Array, Array, Array, Array, Array, Array],
+    centroids: tuple[int, Array, Array, Array, Array, Array],
     rule: tuple[bool, float],
     out: tuple[Array, Array, Array, Array],
 ) -> None:
@@ -31,11 +31,11 @@ def match_cells(
     measured from the rank that its zeros share, which leaves them as sparse as its values.
     """
     data, indices, indptr = cells
-    places, types, unit_values, unit_ranks, cosine_slope, cosine_offset = centroids
+    n_features, types, unit_values, unit_ranks, cosine_slope, cosine_offset = centroids
     nearest, similarity, ambiguous, scores = out
-    n_features, n_types = unit_values.shape
+    n_genes, n_types = unit_values.shape
     dense, products = (
-        np.empty((2, _TILE, n_features), unit_values.dtype),
+        np.empty((2, _TILE, n_genes), unit_values.dtype),
         np.empty((2, _TILE, n_types), unit_values.dtype),
     )
     moments, measures = np.empty((_TILE, 4)), np.empty((3, n_types))
@@ -51,8 +51,8 @@ def match_cells(
             _note_moments(values, ranks, n_features, moments[i])
             dense_values, dense_ranks = dense[0, i], dense[1, i]
             for k in range(len(values)):
-                place = places[genes[k]]
-                dense_values[place], dense_ranks[place] = values[k], ranks[k]
+                gene, value, rank = genes[k], values[k], ranks[k]
+                dense_values[gene], dense_ranks[gene] = value, rank
         np.dot(dense[0], unit_values, products[0])
         np.dot(dense[1], unit_ranks, products[1])
 

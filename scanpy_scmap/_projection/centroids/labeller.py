@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scanpy_scmap._blocks.selection import Selection
 from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.labelling import Labeller, Matches
 
@@ -67,9 +66,9 @@ class CentroidLabeller(Labeller):
     def __post_init__(self) -> None:
         centroids = np.asarray(self.index.per_gene["centroids"][self.used], np.float64)
         self._varying = np.flatnonzero((centroids != centroids[:1]).any(axis=0))
-        self._in_use = Selection.of(self.used, len(self.index.genes))
+        self._in_use = np.isin(np.arange(len(self.index.genes)), self.used)
         if len(self._varying):
-            self._prepared = _prepare(centroids[:, self._varying], self.precision)
+            self._prepared = _prepare(centroids[:, self._varying], self._in_use, self.precision)
 
     def __call__(self, block: Block, cells: slice) -> Matches:  # noqa: ARG002
         rows = self.conversion(block)
@@ -79,10 +78,10 @@ class CentroidLabeller(Labeller):
         ambiguous = np.zeros(n_cells, np.bool_)
         scores = np.full((n_cells * self.settings.store_scores, len(self.index.types)), np.nan, np.float32)
         # A feature outside those in use voids this pass; only what was detected still matters.
-        if len(self._varying) and (detected is None or self._in_use.wanted[detected].all()):
+        if len(self._varying) and (detected is None or self._in_use[detected].all()):
             kernels.match_cells(
                 (rows.data, rows.indices, rows.indptr),
-                (self._in_use.slots, self._varying, *self._prepared),
+                (len(self.used), self._varying, *self._prepared),
                 (self.settings.flavor == "paper", _TIES[self.precision]),
                 (nearest, similarity, ambiguous, scores),
             )
@@ -113,14 +112,11 @@ def _detected(conversion: Conversion, block: Block, _: slice) -> NDArray[np.bool
     return kernels.detected_genes(rows.indices, rows.n_columns)
 
 
-def _prepare(centroids: NDArray[np.float64], precision: type[np.floating[Any]]) -> tuple[Any, Any, Any, Any]:
+def _prepare(centroids: NDArray[np.float64], in_use: NDArray[np.bool_], precision: type[np.floating[Any]]) -> tuple[Any, Any, Any, Any]:
     """Unit-length centred values and ranks, and what turns a product with the former into a cosine."""
     ranks = kernels.ranks_of_rows(np.ascontiguousarray((centroids - min(centroids.min(), 0)).T)).T
     values, ranks = centroids - centroids.mean(axis=0), ranks - ranks.mean(axis=0)
     spread, norm = np.linalg.norm(values, axis=0), np.linalg.norm(centroids, axis=0)
-    return (
-        np.ascontiguousarray(values / spread, precision),
-        np.ascontiguousarray(ranks / np.linalg.norm(ranks, axis=0), precision),
-        spread / norm,
-        centroids.mean(axis=0) / norm,
-    )
+    on_all_genes = np.zeros((2, len(in_use), centroids.shape[1]), precision)
+    on_all_genes[:, in_use] = values / spread, ranks / np.linalg.norm(ranks, axis=0)
+    return on_all_genes[0], on_all_genes[1], spread / norm, centroids.mean(axis=0) / norm
