@@ -115,6 +115,13 @@ def test_a_fuller_raw_is_preferred(query, reference, expected):
     assert_same_labels(query.obs, expected)
 
 
+def test_genes_that_cellxgene_blanked_are_read_from_raw(query, reference, expected):
+    query.raw = query.copy()
+    query.var["feature_is_filtered"] = np.arange(query.n_vars) >= 200
+    query.X = dense(logged(query).X) * ~query.var["feature_is_filtered"].to_numpy()
+    assert_same_labels(projected(query, reference), expected)
+
+
 def test_naming_the_matrix(query, reference, expected):
     query.layers["mine"] = query.X.copy()
     query.X = scaled(query)

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from .jit import kernel
@@ -32,52 +33,58 @@ def select(
     wanted, slots, keeps_all = selection
     checks_values, limit = check
     out_data, out_indices, out_indptr, totals = out
-    last_row_of = np.empty(len(wanted), np.int64)
-    for column in range(len(wanted)):
+    last_row_of = np.empty(len(slots), np.int64)
+    for column in range(len(slots)):
         last_row_of[column] = -1
-    kept, picks_some = np.empty(len(wanted), np.uint32), not keeps_all and len(out_data) > 0
+    marks, picks_some = np.empty(len(slots) // 64 + 1, np.uint64), not keeps_all and len(out_data) > 0
     for row in range(len(indptr) - 1):
         values, columns = data[indptr[row] : indptr[row + 1]], indices[indptr[row] : indptr[row + 1]]
-        if len(columns) > len(wanted):
+        if len(columns) > len(slots):
             return BAD_INDEX, row
-        n_kept, plausible = len(columns) * keeps_all, True
-        if picks_some:
-            n_kept, plausible = _find_wanted(values, columns, wanted, kept)
-        if not (_ascend(columns, len(wanted)) or _are_distinct(columns, last_row_of, row)):
+        plausible = not picks_some or _mark_wanted(values, columns, wanted, marks)
+        if not (_ascend(columns, len(slots)) or _are_distinct(columns, last_row_of, row)):
             return BAD_INDEX, row
         if checks_values and not (plausible and _lie_within(values, limit)):
             return BAD_VALUE, row
         if len(totals):
             totals[row] = _sum(values)
         new_values, new_columns = out_data[out_indptr[row] :], out_indices[out_indptr[row] :]
-        if keeps_all:
-            for k in range(n_kept):
-                new_values[k], new_columns[k] = values[k], columns[k]
-        else:
-            for i in range(n_kept):
-                new_values[i], new_columns[i] = values[kept[i]], slots[columns[kept[i]]]
+        n_kept = len(values) * keeps_all
+        for k in range(n_kept):
+            new_values[k], new_columns[k] = values[k], columns[k]
+        for word in range((len(columns) + 63) // 64 * picks_some):
+            bits = marks[word]
+            while bits:
+                at = np.uint64(64 * word) + trailing_zeros(bits)
+                new_values[np.uint64(n_kept)], new_columns[np.uint64(n_kept)] = values[at], slots[columns[at]]
+                n_kept += 1
+                bits &= bits - np.uint64(1)
         out_indptr[row + 1] = out_indptr[row] + _drop_zeros(new_values[:n_kept], new_columns)
     return FINE, 0
 
 
 @kernel
-def _find_wanted(values: Array, columns: Array, wanted: Array, kept: Array) -> tuple[int, bool]:
-    """List the entries in wanted columns, and check every eighth value.
+def _mark_wanted(values: Array, columns: Array, wanted: Array, marks: Array) -> bool:
+    """Set one bit for each entry in a wanted column, without a branch, and check every eighth value.
 
-    The loop writes always and advances sometimes, as a branch would be mispredicted. The spot
-    checks draw the values into the cache meanwhile, which makes the full check nearly free.
+    The spot checks draw the values into the cache meanwhile, which makes the full check nearly free.
     """
-    n_kept, plausible, last = np.uint64(0), True, np.uint32(len(wanted) - 1)
-    for group in range(len(columns) // 8):
-        first = np.uint64(8 * group)
-        for step in range(8):
-            kept[n_kept] = first + np.uint64(step)
-            n_kept += np.uint64(wanted[min(columns[first + np.uint64(step)], last)])
-        plausible &= values[first] >= 0
-    for k in range(len(columns) // 8 * 8, len(columns)):
-        kept[n_kept] = k
-        n_kept += np.uint64(wanted[min(columns[k], last)])
-    return np.int64(n_kept), plausible  # type: ignore[return-value]
+    plausible, within_table = True, np.uint32(len(wanted) - 1)
+    n_words = len(columns) // 64
+    for word in range(n_words):
+        bits = np.uint64(0)
+        for byte in range(8):
+            first, flags = np.uint64(64 * word + 8 * byte), np.uint64(0)
+            for step in range(8):
+                flags += flags + wanted[columns[first + np.uint64(7 - step)] & within_table]
+            bits |= flags << np.uint64(8 * byte)
+            plausible &= values[first] >= 0
+        marks[word] = bits
+    rest, bits = columns[64 * n_words :], np.uint64(0)
+    for k in range(len(rest)):
+        bits |= np.uint64(wanted[rest[k] & within_table]) << np.uint64(k)
+    marks[n_words] = bits
+    return plausible
 
 
 @kernel

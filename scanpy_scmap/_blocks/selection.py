@@ -18,7 +18,7 @@ class Selection:
     columns: NDArray[np.uint32]
     """The kept columns, ascending."""
     wanted: NDArray[np.uint8]
-    """For every column, 1 where it is kept."""
+    """For every column, 1 where it is kept. Padded to a power of two, so that a bit mask bounds any index."""
     slots: NDArray[np.uint32]
     """For every column, where it goes."""
     n_slots: int
@@ -33,7 +33,7 @@ class Selection:
         wanted = slots >= 0
         return cls(
             columns=np.flatnonzero(wanted).astype(np.uint32),
-            wanted=wanted.astype(np.uint8),
+            wanted=np.append(wanted, np.zeros(2 ** len(slots).bit_length() - len(slots), np.uint8)),
             slots=np.maximum(slots, 0).astype(np.uint32),
             n_slots=n_slots,
             merges=bool(np.bincount(slots[wanted], minlength=1).max() > 1),

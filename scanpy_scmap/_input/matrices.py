@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Other layers, such as spliced or imputed values, look usable but are not what the user means.
 _COUNTS_LAYER = re.compile(r"(raw|umi|read)?[_. ]?(counts?|umis?|raw)([_. ]?(raw|rna))?", re.IGNORECASE)
 _NORMALISED_LAYER = re.compile(r"log.*|norm.*|data|[ct]pm|[rf]pkm", re.IGNORECASE)
+_CELLXGENE_CUT = "feature_is_filtered"
 
 
 def matrix_names(adata: AnnData) -> list[str]:
@@ -36,7 +37,7 @@ def candidate_names(adata: AnnData) -> list[str]:
     """The matrices to try when the user names none, best first."""
     names = matrix_names(adata)
     main: list[str] = [name for name in ("X", "raw") if name in names]
-    if "raw" in main and _viewed(adata).raw.n_vars > adata.n_vars:
+    if "raw" in main and _viewed(adata).raw.n_vars > _genes_left_in_x(adata):
         main.reverse()
     layers = [name for name in names if name.startswith("layers.")]
     for pattern in (_COUNTS_LAYER, _NORMALISED_LAYER):
@@ -78,6 +79,12 @@ def open_matrix(adata: AnnData, name: str, n_jobs: int | None) -> Matrix:
     if rows is not None and not source.random_access and (np.diff(rows) <= 0).any():
         return Matrix(open_source(_container(adata, name)), n_jobs=n_jobs)
     return Matrix(source, rows, columns, n_jobs)
+
+
+def _genes_left_in_x(adata: AnnData) -> int:
+    """CELLxGENE keeps the genes that it cuts from `.X` as columns of zeros, and flags them."""
+    flags = adata.var[_CELLXGENE_CUT] if _CELLXGENE_CUT in adata.var.columns else []
+    return adata.n_vars - int(np.sum(np.asarray(flags).astype(str) == "True"))
 
 
 def _viewed(adata: AnnData) -> Any:

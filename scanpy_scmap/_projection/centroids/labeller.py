@@ -112,7 +112,9 @@ def _detected(conversion: Conversion, block: Block, _: slice) -> NDArray[np.bool
     return kernels.detected_genes(rows.indices, rows.n_columns)
 
 
-def _prepare(centroids: NDArray[np.float64], in_use: NDArray[np.bool_], precision: type[np.floating[Any]]) -> tuple[Any, Any, Any, Any]:
+def _prepare(
+    centroids: NDArray[np.float64], in_use: NDArray[np.bool_], precision: type[np.floating[Any]]
+) -> tuple[Any, Any, Any, Any]:
     """Unit-length centred values and ranks, and what turns a product with the former into a cosine."""
     ranks = kernels.ranks_of_rows(np.ascontiguousarray((centroids - min(centroids.min(), 0)).T)).T
     values, ranks = centroids - centroids.mean(axis=0), ranks - ranks.mean(axis=0)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
@@ -60,11 +61,14 @@ def _column_medians(
 ) -> None:
     """Find the buckets of each gene's histogram that hold its middle, and search only the values in them."""
     data, indices, indptr = rows
+    n_genes, counts = len(medians), histograms.reshape(histograms.size)
+    places = np.empty(n_genes, np.uint32)
     for cell in cells:
-        for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            histograms[indices[k], np.uint32(data[k] * scale)] += 1
+        values, genes = data[indptr[cell] : indptr[cell + 1]], indices[indptr[cell] : indptr[cell + 1]]
+        _find_buckets(values, genes, scale, places)
+        for k in range(len(values)):
+            counts[places[k]] += 1
 
-    n_genes = len(medians)
     starts, n_skipped = np.empty(n_genes + 1, np.int64), np.empty(n_genes, np.int64)
     starts[0] = 0
     for gene in range(n_genes):
@@ -72,15 +76,28 @@ def _column_medians(
         starts[gene + 1] = starts[gene] + n_candidates
     candidates, next_free = np.empty(starts[-1]), starts.copy()
     for cell in cells:
-        for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            if histograms[indices[k], np.uint32(data[k] * scale)]:
-                candidates[next_free[indices[k]]] = data[k]
-                next_free[indices[k]] += 1
+        values, genes = data[indptr[cell] : indptr[cell + 1]], indices[indptr[cell] : indptr[cell + 1]]
+        _find_buckets(values, genes, scale, places)
+        for first in range(0, len(values), 64):
+            marks, next_places = np.uint64(0), places[first : min(first + 64, len(values))]
+            for k in range(len(next_places)):  # a branch for each value would be mispredicted
+                marks |= np.uint64(counts[next_places[k]] > 0) << np.uint64(k)
+            while marks:
+                at = np.uint64(first) + trailing_zeros(marks)
+                candidates[next_free[genes[at]]] = values[at]
+                next_free[genes[at]] += 1
+                marks &= marks - np.uint64(1)
 
     for gene in range(n_genes):
         for middle in ((len(cells) - 1) // 2, len(cells) // 2):
             if middle >= n_skipped[gene]:  # otherwise it is one of the zeros
                 medians[gene] += _partition(candidates[starts[gene] : starts[gene + 1]], middle - n_skipped[gene]) / 2
+
+
+@kernel
+def _find_buckets(values: Array, genes: Array, scale: float, places: Array) -> None:
+    for k in range(len(values)):
+        places[k] = genes[k] * _BUCKETS + np.int32(values[k] * scale)
 
 
 @kernel
