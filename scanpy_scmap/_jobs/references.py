@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from anndata import AnnData
 
 import scanpy_scmap as scm
-from scanpy_scmap._messages import listing
+from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._store.slots import KEY
 
 from .mistakes import InputError, blaming
@@ -98,7 +98,11 @@ def _label_column(data: Data, reference: Reference) -> str:
     obs, wanted = data.adata.obs, reference.groupby
     if wanted is not None and wanted in obs.columns:
         return wanted
+    if wanted is not None and len(alike := [name for name in obs.columns if name.lower() == wanted.lower()]) == 1:
+        return alike[0]
     if len(data.label_columns) == 1:
+        if wanted is not None:  # it may have been meant for another reference
+            warn(f"{reference.name} has no column {wanted!r}. Its only labels, {data.label_columns[0]!r}, are used.")
         return data.label_columns[0]
     if not (candidates := group_columns(obs)):
         raise InputError(

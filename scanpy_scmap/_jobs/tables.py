@@ -46,10 +46,11 @@ def read_cell_table(source: Source, field: str, known_genes: Sequence[Genes], la
 
 def attach_labels(adata: AnnData, labels: pd.DataFrame) -> tuple[str, ...]:
     """Add a table's columns to `.obs`, and return their names."""
-    labels = _in_order(labels, adata.n_obs) if labels.shape[1] == 1 else _by_name(labels, adata.obs_names)
+    labels = _in_order(labels, adata.obs_names) if labels.shape[1] == 1 else _by_name(labels, adata.obs_names)
     labels = _storable(labels.mask(labels.isin(_MISSING)))
     for name in labels.columns:
         adata.obs[name] = labels[name].array
+        _warn_of_respellings(labels[name].cat.categories)
     return tuple(labels.columns)
 
 
@@ -122,13 +123,24 @@ def _by_name(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
     return labels.reindex(cells)
 
 
-def _in_order(labels: pd.DataFrame, n_cells: int) -> pd.DataFrame:
+def _in_order(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
+    n_cells = len(cells)
+    if _n_named(labels, cells)[0] > n_cells / 2:
+        raise ValueError("The table of labels has only the cells' names. Add a column with their types.")
     if labels.columns[0] in labels.iloc[:, 0].tolist():
         labels = _with_header_as_row(labels)
     if len(labels) != n_cells:
         raise ValueError(f"There are {len(labels):,} labels for {n_cells:,} cells. Add a column of cell names.")
     logger.info("The labels have no cell names, and were taken to be in the order of the cells.")
     return labels
+
+
+def _warn_of_respellings(types: pd.Index[str]) -> None:
+    """Typed labels drift, and each spelling would become a type."""
+    plain = types.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if plain.has_duplicates:
+        alike = listing(types[plain.duplicated(keep=False)])
+        warn(f"The labels {alike} differ only in spelling, and count as different types. Correct them if they are one.")
 
 
 def _with_header_as_row(table: pd.DataFrame) -> pd.DataFrame:

@@ -112,7 +112,7 @@ def test_a_tables_labels_come_from_a_second_file(layout, genes_in_rows, referenc
     assert_same_labels(labels_of("toy_query.h5ad -r reference.csv --labels types.csv --method centroids"), expected)
 
 
-def test_labels_that_do_not_fit(reference, refusal, capsys):
+def test_labels_that_do_not_fit(reference, refusal):
     command = "index toy_reference.h5ad --labels types.csv --method centroids -o index.h5ad"
     reference.obs.rename(index=str.upper).to_csv("types.csv")
     assert "--labels: The labels name none of the cells" in refusal(command)
@@ -120,9 +120,22 @@ def test_labels_that_do_not_fit(reference, refusal, capsys):
     assert "'r0' more than once" in refusal(command)
     reference.obs[1:].to_csv("types.csv", index=False)
     assert "127 labels for 128 cells" in refusal(command)
-    reference.obs[2:].to_csv("types.csv")
-    run(command)
-    assert "warning: The table of labels leaves out 2 of 128 cells" in capsys.readouterr().err
+    reference.obs[[]].to_csv("types.csv")
+    assert "only the cells' names" in refusal(command)
+
+
+def test_labels_that_deserve_a_second_look(reference, capsys):
+    labels = reference.obs[2:].astype(str).rename(columns={"label": "Kind"})
+    labels.iloc[0] = "Alpha."
+    labels.to_csv("types.csv")
+    command = "index toy_reference.h5ad --labels types.csv --method centroids -o index.h5ad -f -g"
+    run(f"{command} kind")
+    said = capsys.readouterr().err
+    assert "warning: The table of labels leaves out 2 of 128 cells" in said
+    assert "'Alpha.', 'alpha' differ only in spelling" in said
+    assert "has no column" not in said
+    run(f"{command} type")
+    assert "Its only labels, 'Kind', are used" in capsys.readouterr().err
 
 
 def test_an_unclear_orientation_is_asked_for(reference, refusal):
