@@ -1,6 +1,6 @@
 """Whether cells really are of their nearest type, or merely least unlike it.
 
-Two tests are made on the logs of mean levels, and the similarity is the worse of the two:
+Two tests are made on the logs of mean levels, and the similarity is the product of their scores:
 
 - *Balance*: the type's markers that a pool keeps, against those it has lost and the genes it has gained.
 - *Agreement*: whether the query resembles the reference at all, as it does not when it is of another tissue.
@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit
 
 from .cells import Floats, Positions, log1p
@@ -20,17 +21,20 @@ PSEUDOCOUNT = 0.5
 """Levels below this, in 10,000, count as off."""
 MARGIN = 0.8
 """How far a gene may stray for free, in standard deviations of all the pool's genes from the reference."""
-GAIN_WEIGHT = 0.3
+GAIN_WEIGHT = 0.5
 """A gained gene counts for less than a lost marker: treatments add genes too, but seldom remove markers."""
 PRIOR_KEPT, PRIOR_LOST = 30.0, 3.0
 """The benefit of the doubt, for types with weak markers."""
-LEAST_BALANCE = 0.55
-LEAST_AGREEMENT = 1.125
-"""Where each test gives a similarity of one half."""
+LEAST_BALANCE = 0.6
+LEAST_AGREEMENT = 1.075
+"""Where each test scores one half."""
 
-EXPRESSED = 0.3
 SIGNATURE_GENES = 200
-NOISE_ALLOWANCE = 0.4
+EXPRESSED = 0.3
+"""Genes that stay below this level everywhere are left out."""
+
+_NOISE_ALLOWANCE = 0.4  # about what counting noise takes from the agreement, for each share of the variance
+_PRIOR_SHARE, _PRIOR_SHARE_WEIGHT = 0.6, 25  # a faint signature says little either way
 _BALANCE_SLOPE, _AGREEMENT_SLOPE = 1.7, 10.0
 _WITNESS_CELLS = 5  # a smaller pool is too noisy to testify about others
 _AGREEMENT_RANGE = 0.3
@@ -88,9 +92,7 @@ def similarity_together(pools: Profiles, expected: Expectations) -> Floats:
 
 
 def _similarity(balance: Floats, agreement: Floats) -> Floats:
-    return expit(
-        np.minimum(_BALANCE_SLOPE * (balance - LEAST_BALANCE), _AGREEMENT_SLOPE * (agreement - LEAST_AGREEMENT))
-    )
+    return expit(_BALANCE_SLOPE * (balance - LEAST_BALANCE)) * expit(_AGREEMENT_SLOPE * (agreement - LEAST_AGREEMENT))
 
 
 class _Fit:
@@ -135,11 +137,12 @@ class _Fit:
         """The share of the signature that is kept, plus the correlation over all genes, allowing for depth."""
         heights = self.heights
         kept = np.clip(heights + self.on_signature(self.residuals), 0, heights)
-        share = (np.vecdot(kept, heights) + 0.6 * 25) / (np.vecdot(heights, heights) + 25)
+        share = np.vecdot(kept, heights) + _PRIOR_SHARE * _PRIOR_SHARE_WEIGHT
+        share /= np.vecdot(heights, heights) + _PRIOR_SHARE_WEIGHT
         logs, wanted = (values - values.mean(axis=1, keepdims=True) for values in (self.logs, self.log_wanted))
         counting_noise = self.pools.steps * (self.wanted / np.square(self.wanted + self.floors)).sum(axis=1)
         noise_share = counting_noise / (counting_noise + np.vecdot(wanted, wanted) + 1e-9)
-        return share + _cosines(logs, wanted, 1e-9) + NOISE_ALLOWANCE * noise_share
+        return share + _cosines(logs, wanted, 1e-9) + _NOISE_ALLOWANCE * noise_share
 
 
 def _platform_effects(fit: _Fit) -> Floats:
@@ -153,7 +156,7 @@ def _platform_effects(fit: _Fit) -> Floats:
     return ((ratios.sum(axis=0) - ratios) / np.maximum(weights.sum() - weights, 1))[places]
 
 
-def _gained(fit: _Fit, platform: Floats, witnesses: np.ndarray) -> Floats | float:
+def _gained(fit: _Fit, platform: Floats, witnesses: NDArray[np.bool_]) -> Floats | float:
     """The evidence of genes that are above both the type's level and their level elsewhere in the query."""
     if not witnesses.any():
         return 0.0
