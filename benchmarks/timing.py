@@ -26,7 +26,11 @@ def extra_megabytes(call):
 
 def compare(job, ours, baseline_name, baseline, target=None):
     """Time both, and print how many times faster we are."""
-    our_time, their_time = seconds(ours), seconds(baseline)
+    compare_times(job, seconds(ours), baseline_name, seconds(baseline), target)
+
+
+def compare_times(job, our_time, baseline_name, their_time, target=None):
+    """Print how many times faster we were."""
     ratio = their_time / our_time
     verdict = "" if target is None else _verdict(f"{target:.3g}x", ratio >= target)
     print(f"{job:<52}{our_time:8.3f} s  {baseline_name:<32}{their_time:8.3f} s {ratio:7.1f}x{verdict}", flush=True)

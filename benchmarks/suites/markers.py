@@ -8,11 +8,15 @@ CellTypist 1.7 needs scikit-learn below 1.7, so give it an environment of its ow
 
 import logging
 import time
+import warnings
 from functools import cache, partial
 from importlib.util import find_spec
 
+import anndata as ad
+from scipy import sparse
+
 import scanpy_scmap as scm
-from benchmarks.timing import compare, extra_megabytes, report, seconds
+from benchmarks.timing import compare, compare_times, extra_megabytes, report, seconds
 from benchmarks.workload import log_normalised, umi_counts
 
 
@@ -26,47 +30,44 @@ def _index():
     return scm.tl.index_markers(_reference(), "cell_type", out=True)
 
 
-@cache
-def _celltypist():
-    """Its labelling as a function of the query, and the seconds that training took; None without it."""
+def _celltypist_seconds(reference, query):
+    """How long it takes to train, and to label; None where it is not installed."""
     if find_spec("celltypist") is None:
         print("CellTypist is not installed, so ours is timed alone. See benchmarks/suites/markers.py.")
         return None
-    import celltypist
+    with warnings.catch_warnings(action="ignore"):
+        import celltypist
 
-    logging.getLogger("celltypist.logger").setLevel(logging.ERROR)
-    start = time.perf_counter()
-    model = celltypist.train(_reference(), "cell_type", n_jobs=-1)
-    return partial(celltypist.annotate, model=model), time.perf_counter() - start
+        logging.getLogger("celltypist.logger").setLevel(logging.ERROR)
+        start = time.perf_counter()
+        model = celltypist.train(reference, "cell_type")
+        training = time.perf_counter() - start
+        return training, seconds(partial(celltypist.annotate, query, model), repeats=1)
 
 
-def _print_ratio(job, ours, baseline_name, theirs, target):
-    verdict = "met" if theirs / ours >= target else "MISSED"
-    print(f"{job:<52}{ours:8.3f} s  {baseline_name:<32}{theirs:8.3f} s {theirs / ours:7.1f}x  (target {target}x: {verdict})")
+def _beside(job, ours, baseline_name, theirs, target):
+    if theirs is None:
+        report(job, seconds(ours), "s")
+    else:
+        compare_times(job, seconds(ours), baseline_name, theirs, target)
 
 
 def bench_celltypist():
     query = log_normalised(umi_counts(40_000))
-    jobs = {
-        "tl.annotate, 5,000 and 40,000 cells": partial(scm.tl.annotate, query, _reference(), "cell_type"),
-        "tl.project, 40,000 cells": partial(scm.tl.project, query, _index()),
-        "tl.project, 400,000 cells": partial(scm.tl.project, log_normalised(umi_counts(400_000)), _index()),
-    }
-    times = {job: seconds(call) for job, call in jobs.items()}
-    if _celltypist() is None:
-        for job, ours in times.items():
-            report(job, ours, "s")
-        return
-    label, training = _celltypist()
-    labelling = seconds(partial(label, query))
-    # It makes the whole query dense, which for 400,000 cells would take over 60 GB.
-    baselines = [
-        ("CellTypist, train and label", training + labelling, 20),
-        ("CellTypist, label", labelling, 5),
-        ("CellTypist, 10 x 40,000 cells", 10 * labelling, 10),
-    ]
-    for (job, ours), baseline in zip(times.items(), baselines, strict=True):
-        _print_ratio(job, ours, *baseline)
+    times = _celltypist_seconds(_reference(), query)
+    annotate = partial(scm.tl.annotate, query, _reference(), "cell_type")
+    _beside("tl.annotate, 5,000 and 40,000 cells", annotate, "CellTypist, train and label", times and sum(times), 20)
+    project = partial(scm.tl.project, query, _index())
+    _beside("tl.project, 40,000 cells", project, "CellTypist, label", times and times[1], 5)
+
+
+def bench_large_query():
+    # CellTypist makes its query dense, so it gets a tenth at a time. The size of its reference does not slow it.
+    query = log_normalised(umi_counts(40_000))
+    times = _celltypist_seconds(_reference()[:500].copy(), query)
+    large = ad.AnnData(sparse.vstack([query.X] * 10), var=query.var)
+    project = partial(scm.tl.project, large, _index())
+    _beside("tl.project, 400,000 cells", project, "CellTypist, 10 x 40,000 cells", times and 10 * times[1], 10)
 
 
 def bench_small_query():

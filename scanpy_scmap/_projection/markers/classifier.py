@@ -75,7 +75,7 @@ class Classifier:
         """Markers x types. A cell's product with them is its length along each centroid, in units of noise."""
         factors = self.whitened_factors
         weights = self.centroids.T * self.precisions[:, None] - factors @ (self.centroids @ factors).T
-        return weights / np.sqrt(np.maximum(np.vecdot(self.centroids, weights.T), 1e-12))
+        return np.ascontiguousarray(weights / np.sqrt(np.maximum(np.vecdot(self.centroids, weights.T), 1e-12)))
 
     def energies(self, cells: Floats) -> Floats:
         """Each cell's squared length, in units of noise."""

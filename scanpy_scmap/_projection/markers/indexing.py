@@ -17,12 +17,11 @@ from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.index import Index
 
 from . import kernels
-from .cells import TOTAL, Floats, Positions, Sample, log1p, scaled
+from .cells import TOTAL, Floats, Positions, Reader, Sample, log1p, moments
 from .directions import main_directions
 
 if TYPE_CHECKING:
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.conversion import Conversion
     from scanpy_scmap._input.expression import Expression
     from scanpy_scmap._input.labels import Labels
 
@@ -38,9 +37,9 @@ def build_index(expression: Expression, labels: Labels, genes: Positions, rng: n
             f".obs[{labels.column!r}] holds one type only, {listing(labels.types)}. Markers set types apart, so "
             "the reference needs at least two: keep its other cells in."
         )
-    conversion = expression.as_linear(genes, guess_base=True)
+    reader = Reader(expression, genes, TOTAL)
     table, sizes = np.zeros((len(labels.types) * len(genes), 3)), np.zeros(len(labels.types))
-    for places, sums, counted in expression.map(partial(_moments, conversion, labels.codes), "Indexing cells"):
+    for places, sums, counted in expression.map(partial(_moments, reader, labels.codes), "Indexing cells"):
         kernels.add_at(table, places, sums)
         np.add.at(sizes, counted, 1)
     if not sizes.all():
@@ -48,33 +47,29 @@ def build_index(expression: Expression, labels: Labels, genes: Positions, rng: n
             f"The cells labelled {listing(labels.types[sizes == 0])} express none of the {len(genes):,} genes. "
             "Remove those cells, or index more genes."
         )
-    moments = table.reshape(len(sizes), len(genes), 3)
-    moments /= sizes[:, None, None]
-    means, log_means, squares = moments.T
+    averages = table.reshape(len(sizes), len(genes), 3)
+    averages /= sizes[:, None, None]
+    means, log_means, squares = averages.T
     squares -= log_means**2
     per_gene = {
         "marker_means": means,
         "marker_log_means": log_means,
         "marker_log_variances": np.maximum(squares, 0, out=squares),
-        "marker_factors": _factors(expression, conversion, labels.codes, log_means.T, rng),
+        "marker_factors": _factors(expression, reader, labels.codes, log_means.T, rng),
     }
     per_gene = {name: np.ascontiguousarray(values, np.float32) for name, values in per_gene.items()}
     scale = Scale("log", log_base=np.e, target_sum=TOTAL)
     return Index("markers", expression.genes.take(genes), labels.types, labels.colors, scale, per_gene)
 
 
-def _moments(conversion: Conversion, codes: Positions, block: Block, cells: slice) -> tuple[Any, Any, Positions]:
+def _moments(reader: Reader, codes: Positions, block: Block, cells: slice) -> tuple[Any, Any, Positions]:
     """The block's sums, and the types of its cells that are not empty."""
-    rows, types = scaled(conversion(block), TOTAL), codes[cells]
-    order = np.argsort(types, kind="stable")
-    places, sums = kernels.sparse_moments(
-        (rows.data, rows.indices, rows.indptr), log1p(rows.data), types, order, rows.n_columns
-    )
-    return places, sums, types[np.diff(rows.indptr) > 0]
+    levels, types = reader(block).scaled(), codes[cells]
+    return *moments(levels, types), types[np.diff(levels.indptr) > 0]
 
 
 def _factors(
-    expression: Expression, conversion: Conversion, codes: Positions, log_means: Floats, rng: np.random.Generator
+    expression: Expression, reader: Reader, codes: Positions, log_means: Floats, rng: np.random.Generator
 ) -> Floats:
     """Genes x factors, whose outer product is the main part of the covariance within types.
 
@@ -82,7 +77,7 @@ def _factors(
     """
     # Weighted sampling, so that every type has about as many cells as the others.
     cells = np.sort(np.argsort(rng.exponential(np.bincount(codes)[codes]))[:_FACTOR_CELLS])
-    rows, codes = Rows.stack(Sample.load(expression.take(cells), conversion, TOTAL).blocks), codes[cells]
+    rows, codes = Rows.stack(Sample.load(expression.take(cells), reader).blocks), codes[cells]
     logs = replace(rows, data=log1p(rows.data)).to_scipy()
     weights = (np.diff(rows.indptr) > 0) / np.maximum(np.bincount(codes)[codes], _FULL_WEIGHT_CELLS)
     weights = np.sqrt(weights / max(weights.sum(), 1e-12)).astype(np.float32)

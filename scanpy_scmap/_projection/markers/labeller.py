@@ -10,13 +10,11 @@ import numpy as np
 from scanpy_scmap._blocks.threads import single_threaded_blas
 from scanpy_scmap._projection.labelling import Labeller, Matches
 
-from .cells import Floats, Positions, Sample
+from .cells import Cells, Floats, Positions, Reader, Sample
 from .models import AdaptedModel, PlainModel, adapt
 
 if TYPE_CHECKING:
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._input.conversion import Conversion
     from scanpy_scmap._input.expression import Expression
     from scanpy_scmap._input.matching import GeneMatch
     from scanpy_scmap._projection.index import Index
@@ -31,10 +29,10 @@ SAMPLE_CELLS, SAMPLE_CELLS_PER_TYPE, MOST_SAMPLE_CELLS = 5_000, 30, 15_000
 def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
     """Choose markers among the shared genes, and learn from a sample of each batch."""
     shared = match.found
-    conversion = query.as_linear(shared, guess_base=True)
     batches = None if settings.batches is None or not settings.adapt else settings.batches + 1
     with single_threaded_blas:
         plain = PlainModel(index, shared)
+        reader = Reader(query, shared, plain.total)
         models: dict[int, PlainModel | AdaptedModel] = {0: plain}
         if settings.adapt:
             size = min(max(SAMPLE_CELLS, SAMPLE_CELLS_PER_TYPE * len(index.types)), MOST_SAMPLE_CELLS)
@@ -43,8 +41,8 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
             for batch, cells in _members(batches, query.n_obs).items():
                 rng = np.random.default_rng(seed)
                 chosen = cells if len(cells) <= size else np.sort(rng.choice(cells, size, replace=False))
-                models[batch] = adapt(plain, Sample.load(query.take(chosen), conversion, plain.total), rng)
-    return MarkerLabeller(plain, models, batches, conversion, shared[plain.markers], settings.store_scores)
+                models[batch] = adapt(plain, Sample.load(query.take(chosen), reader), rng)
+    return MarkerLabeller(plain, models, batches, reader, shared[plain.markers], settings.store_scores)
 
 
 @dataclass
@@ -54,12 +52,12 @@ class MarkerLabeller(Labeller):
     plain: PlainModel
     models: dict[int, PlainModel | AdaptedModel]
     batches: Positions | None
-    conversion: Conversion
+    reader: Reader
     used: Positions
     stores_scores: bool
 
     def __call__(self, block: Block, cells: slice) -> Matches:
-        probabilities, similarity = self._apply_models(self.conversion(block), cells)
+        probabilities, similarity = self._apply_models(self.reader(block), cells)
         every, has_signal = np.arange(len(similarity)), ~np.isnan(similarity)
         nearest = probabilities.argmax(axis=1)
         best = probabilities[every, nearest]
@@ -75,12 +73,12 @@ class MarkerLabeller(Labeller):
     def conclude(self) -> dict[str, Any]:
         return {}
 
-    def _apply_models(self, rows: Rows, cells: slice) -> tuple[Floats, Floats]:
+    def _apply_models(self, cells: Cells, span: slice) -> tuple[Floats, Floats]:
         if self.batches is None:
-            return self.models[0](rows)
-        probabilities, similarity = np.empty((len(rows), len(self.plain.levels)), np.float32), np.empty(len(rows))
-        for batch, members in _members(self.batches[cells], len(rows)).items():
-            probabilities[members], similarity[members] = self.models[batch](rows.take(members))
+            return self.models[0](cells)
+        probabilities, similarity = np.empty((len(cells), len(self.plain.levels)), np.float32), np.empty(len(cells))
+        for batch, members in _members(self.batches[span], len(cells)).items():
+            probabilities[members], similarity[members] = self.models[batch](cells.take(members))
         return probabilities, similarity
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from . import kernels
-from .cells import Features, Floats, Positions, Sample, log1p, scaled
+from .cells import Cells, Features, Floats, Positions, Sample, arrays, lengths
 from .classifier import Classifier, choose_markers, probabilities_of
 from .pools import Pools, sums_by_pool, variable_genes
 from .similarity import EXPRESSED, Expectations, Profiles, similarity_alone, similarity_together, typical_levels
@@ -16,13 +16,13 @@ from .similarity import EXPRESSED, Expectations, Profiles, similarity_alone, sim
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._blocks.rows import Rows
     from scanpy_scmap._projection.index import Index
 
 ROUNDS = 2
 STRANGER_GAP = 10.0
 """A cell whose own type beats its pool's by this log-likelihood does not belong there, and is judged alone."""
 
+_VECTOR_WIDTH = 32  # the product's inner loop is fastest on a multiple of this
 _CELLS_AT_ONCE = 32  # their dense levels stay in the cache
 
 
@@ -45,7 +45,7 @@ class PlainModel:
             )
         factors = index.per_gene["marker_factors"][shared[self.markers]]
         self.classifier = Classifier.of(log_means[:, self.markers], variances[:, self.markers], factors)
-        self.features = Features(self.markers, len(shared), self.total)
+        self.features = Features(self.markers, len(shared))
         self.weights = self.classifier.weights()
         self.expected = self.expectations(self.levels)
 
@@ -54,22 +54,21 @@ class PlainModel:
         highest = np.max([values.max(axis=0) for values in levels], axis=0)
         return Expectations(self.levels, np.flatnonzero(highest >= min(EXPRESSED, highest.max())))
 
-    def __call__(self, rows: Rows) -> tuple[Floats, Floats]:
+    def __call__(self, cells: Cells) -> tuple[Floats, Floats]:
         """Cells x types of probabilities, and each cell's similarity: NaN if it shows no marker."""
-        cells = self.features(rows)
-        energies = self.classifier.energies(cells)
-        probabilities = probabilities_of(self.classifier.log_likelihoods(cells @ self.weights, energies))
-        similarity = np.full(len(rows), np.nan)
-        self.judge(rows, np.flatnonzero(energies), probabilities, similarity)
+        products, energies, _ = kernels.products(arrays(self.features(cells)), self.weights, self.classifier.precisions)
+        probabilities = probabilities_of(self.classifier.log_likelihoods(products, energies))
+        similarity = np.full(len(cells), np.nan)
+        self.judge(cells, np.flatnonzero(energies), probabilities, similarity)
         return probabilities, similarity
 
-    def judge(self, rows: Rows, which: Positions, probabilities: Floats, out: Floats) -> None:
+    def judge(self, cells: Cells, which: Positions, probabilities: Floats, out: Floats) -> None:
         """Write the similarity of some cells to their likeliest types."""
         for start in range(0, len(which), _CELLS_AT_ONCE):
             part = which[start : start + _CELLS_AT_ONCE]
-            cells = scaled(rows.take(part), self.total)
-            levels = cells.to_dense(np.float32).take(self.expected.genes, axis=1)
-            steps = kernels.smallest(cells.data, cells.indptr)
+            rows = cells.take(part).scaled()
+            levels = rows.to_dense(np.float32).take(self.expected.genes, axis=1)
+            steps = kernels.smallest(rows.data, rows.indptr)
             profiles = Profiles(levels, probabilities[part].argmax(axis=1), np.ones_like(steps), steps)
             out[part] = similarity_alone(profiles, self.expected)
 
@@ -82,31 +81,32 @@ class AdaptedModel:
     features: Features
     """The markers, then the query's variable genes."""
     weights: Floats
-    """Features x (types, then the pools' axes): one product serves both."""
+    """Features x (types, then the pools' axes, then padding): one product serves both."""
+    precisions: Floats
     pools: Pools
     log_priors: Floats
     """Pools x types."""
     similarity: Floats
     """For each pool; NaN if no cell of the sample stayed in it."""
 
-    def __call__(self, rows: Rows) -> tuple[Floats, Floats]:
+    def __call__(self, cells: Cells) -> tuple[Floats, Floats]:
         """As `PlainModel`."""
-        cells, classifier, n_types = self.features(rows), self.plain.classifier, self.log_priors.shape[1]
-        products, energies = cells @ self.weights, classifier.energies(cells[:, : len(self.plain.markers)])
-        pools = self.pools.nearest(cells, products[:, n_types:])
-        log_likelihoods = classifier.log_likelihoods(products[:, :n_types], energies)
+        products, energies, cell_lengths = kernels.products(arrays(self.features(cells)), self.weights, self.precisions)
+        n_types = self.log_priors.shape[1]
+        pools = self.pools.nearest(products[:, n_types : n_types + self.pools.axes.shape[1]], cell_lengths)
+        log_likelihoods = self.plain.classifier.log_likelihoods(products[:, :n_types], energies)
         probabilities = probabilities_of(log_likelihoods + self.log_priors[pools])
         similarity = np.where(energies > 0, self.similarity[pools], np.nan)
         alone = _strangers(log_likelihoods, self.log_priors.argmax(axis=1)[pools]) | np.isnan(similarity)
-        self.plain.judge(rows, np.flatnonzero(alone & (energies > 0)), probabilities, similarity)
+        self.plain.judge(cells, np.flatnonzero(alone & (energies > 0)), probabilities, similarity)
         return probabilities, similarity
 
 
 def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainModel | AdaptedModel:
     """Pool the sample, move the centroids towards it, and judge each pool."""
     steps, n_markers = sample.steps(), len(plain.markers)
-    genes = np.concatenate([plain.markers, variable_genes(sample, len(steps), plain.markers)])
-    features = Features(genes, plain.levels.shape[1], plain.total)
+    genes = np.concatenate([plain.markers, variable_genes(sample, plain.markers)])
+    features = Features(genes, plain.levels.shape[1])
     cells = sample.table(features)
     energies = plain.classifier.energies(cells[:, :n_markers])
     usable = np.flatnonzero(energies)
@@ -118,7 +118,7 @@ def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainM
 
     log_likelihoods = plain.classifier.log_likelihoods(on_markers @ plain.weights, energies)
     pools = Pools.find(cells, len(np.unique(log_likelihoods.argmax(axis=1))), rng)
-    pool_of, n_pools = pools.nearest(cells, cells @ pools.axes), len(pools.centres)
+    pool_of, n_pools = pools.nearest(cells @ pools.axes, lengths(cells)), len(pools.centres)
     log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
     for _ in range(ROUNDS):
         weights = plain.classifier.adapted(
@@ -129,8 +129,12 @@ def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainM
 
     types, members = log_priors.argmax(axis=1), np.full(len(steps), -1)
     members[usable] = np.where(_strangers(log_likelihoods, types[pool_of]), -1, pool_of)
-    both = np.hstack([np.pad(weights, ((0, len(genes) - n_markers), (0, 0))), pools.axes])
-    return AdaptedModel(plain, features, both, pools, log_priors, _judge_pools(plain, sample, members, types, steps))
+    similarity = _judge_pools(plain, sample, members, types, steps)
+    n_variable = len(genes) - n_markers
+    both = np.hstack([np.pad(weights, ((0, n_variable), (0, 0))), pools.axes])
+    both = np.pad(both, ((0, 0), (0, -both.shape[1] % _VECTOR_WIDTH)))
+    precisions = np.pad(plain.classifier.precisions, (0, n_variable))
+    return AdaptedModel(plain, features, np.ascontiguousarray(both), precisions, pools, log_priors, similarity)
 
 
 def _log_priors(log_likelihoods: Floats, pools: Positions, n_pools: int) -> Floats:
@@ -153,7 +157,7 @@ def _judge_pools(plain: PlainModel, sample: Sample, pool_of: Positions, types: P
     if len(filled):
         group_of = np.full(len(pool_of), -1)
         group_of[inside] = groups
-        levels = typical_levels(*sample.means(group_of, [np.asarray, log1p]))
+        levels = typical_levels(*sample.means(group_of))
         expected = plain.expectations(plain.levels, levels)
         pool_steps = (np.bincount(groups, steps[inside]) / sizes**2).astype(np.float32)
         profiles = Profiles(levels.take(expected.genes, axis=1), types[filled], sizes.astype(np.float32), pool_steps)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.cluster import kmeans_plusplus
 
-from .cells import Floats, Positions, Sample, largest, lengths, log1p, unit_length
+from .cells import Floats, Positions, Sample, largest, lengths, unit_length
 from .directions import main_directions
 
 N_POOLS, MOST_POOLS = 50, 800
@@ -20,14 +20,13 @@ _KMEANS_ROUNDS = 10
 _LEVEL_BINS = 50
 
 
-def variable_genes(sample: Sample, n_cells: int, markers: Positions) -> Positions:
+def variable_genes(sample: Sample, markers: Positions) -> Positions:
     """Genes beside the markers that vary more than others of their level: unknown types show in these."""
-    transforms = [log1p, lambda values: np.square(log1p(values))]
-    [means], [squares] = sample.means(np.zeros(n_cells, np.intp), transforms, np.float64)
+    means, variances = sample.log_moments()
     genes = np.flatnonzero(means)
     if len(genes) < 2:
         return genes[:0]
-    means, variances = means[genes], squares[genes] - means[genes] ** 2
+    means, variances = means[genes], variances[genes]
     ranked = np.sort(means)
     bins = np.searchsorted(ranked[:: max(len(genes) // _LEVEL_BINS, 20)], means, side="right")
     trend = [(means[bins == b].mean(), np.median(variances[bins == b])) for b in np.unique(bins)]
@@ -47,7 +46,8 @@ class Pools:
     @classmethod
     def find(cls, cells: Floats, n_types: int, rng: np.random.Generator) -> Pools:
         """Pool cells x features, in which about `n_types` types were seen."""
-        standard = unit_length(cells)
+        cell_lengths = lengths(cells)[:, None]
+        standard = cells / cell_lengths
         standard -= standard.mean(axis=0)
         variances = np.einsum("ij,ij->j", standard, standard) / len(cells)
         # Scaling lifts the genes of rare populations; the added share keeps it from lifting pure noise as far.
@@ -56,12 +56,12 @@ class Pools:
         directions = main_directions(standard, int(np.clip(n_types, _DIMENSIONS, _MOST_DIMENSIONS)), rng)
         axes = unit_length(directions.T).T * scales[:, None]
         wanted = max(min(len(cells) // _CELLS_PER_POOL, max(N_POOLS, 3 * n_types)), _CELLS_PER_POOL, 3 * n_types // 2)
-        places = cells @ axes / lengths(cells)[:, None]
+        places = cells @ axes / cell_lengths
         return cls(axes, _kmeans(places, min(wanted, len(cells), MOST_POOLS), rng))
 
-    def nearest(self, cells: Floats, products: Floats) -> Positions:
+    def nearest(self, products: Floats, cell_lengths: Floats) -> Positions:
         """Each cell's pool, given its product with `axes`."""
-        return _nearest(products / lengths(cells)[:, None], self.centres)
+        return _nearest(products / cell_lengths[:, None], self.centres)
 
 
 def sums_by_pool(values: Floats, pools: Positions, n_pools: int) -> Floats:

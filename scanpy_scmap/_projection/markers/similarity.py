@@ -42,7 +42,7 @@ _AGREEMENT_RANGE = 0.3
 
 def typical_levels(means: Floats, log_means: Floats) -> Floats:
     """Mostly the mean, which is free of depth; partly the mean log, which a few stray cells cannot inflate."""
-    return means**0.7 * np.expm1(log_means) ** 0.3
+    return np.sqrt(means * np.sqrt(means * np.maximum(np.exp(log_means) - 1, 0)))  # weights of 3/4 and 1/4
 
 
 @dataclass(frozen=True)
