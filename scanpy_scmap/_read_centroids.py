@@ -9,7 +9,7 @@ import pandas as pd
 
 from ._input.conversion import factors_to
 from ._input.genes import Genes, as_text
-from ._input.labels import UNASSIGNED, _as_name, default_colors
+from ._input.labels import UNASSIGNED, as_name, default_colors
 from ._input.read import InputOptions
 from ._input.scale import LARGEST_LOG, Scale
 from ._messages import listing, logger, warn
@@ -112,13 +112,13 @@ def _numbers_and_genes(source: object) -> tuple[pd.DataFrame, pd.DataFrame]:
             raise TypeError(f"The column {name!r} holds numbers as text. Convert it with pd.to_numeric.")
     if table.index.dtype.kind in "iu" and len(var.columns):
         var = var.set_index(var.columns[0])
-    var.index = pd.Index([_as_name(gene) for gene in var.index], dtype=object)
+    var.index = pd.Index([as_name(gene) for gene in var.index], dtype=object)
     return table.select_dtypes("number").astype(np.float64).set_axis(var.index), var
 
 
 def _with_types(table: pd.DataFrame) -> pd.DataFrame:
     """The columns that are types, named by strings."""
-    types = pd.Index([_as_name(name) for name in table.columns], dtype=object)
+    types = pd.Index([as_name(name) for name in table.columns], dtype=object)
     if types.has_duplicates:
         raise ValueError(f"The table has several columns called {listing(types[types.duplicated()])}. Keep one a type.")
     is_type = np.array([name.lower() != UNASSIGNED for name in types], dtype=bool)

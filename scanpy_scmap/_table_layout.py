@@ -119,7 +119,8 @@ def _find_header(lines: Sequence[Line], rows: Sequence[list[str]], width: int) -
         touches_next = at + 1 < len(lines) and lines[at + 1].number == line.number + 1
         lacks_corner = len(row) == width - 1 and touches_next
         n_names = sum(map(bool, row if lacks_corner else row[1:]))
-        if (lacks_corner or len(row) == width) and (n_names > n_columns / 2 or not n_columns):
+        names_most = n_names > n_columns / 2 or (n_names > 0 and row.count("") == 1) or not n_columns
+        if (lacks_corner or len(row) == width) and names_most:
             return at
         # A wide line of names is no title, and the first row must not pass for the header in its place.
         if len(row) != width and sum(map(bool, row)) > max(width / 2, 2):

@@ -30,9 +30,13 @@ class NumberParser:
     def __init__(self, layout: Layout, dtype: type[np.floating[Any]]) -> None:
         self.layout, self.dtype = layout, dtype
         columns = [set(column) for column in zip(*layout.rows, strict=True)]
-        self.is_text = [True, *map(_holds_text, layout.header[1:], columns[1:])]
+        self.is_text = list(map(_holds_text, layout.header, columns))
+        # Names come first even if they look like numbers, unless the column of text at the end has the corner.
+        if self.is_text and not (layout.header[0] and not layout.header[-1] and _names_come_last(layout, self.is_text)):
+            self.is_text[0] = True
         self.is_number = [not is_text for is_text in self.is_text]
         self.n_numbers = sum(self.is_number)
+        self.names_only_first = not any(self.is_text[1:])
         _check_names(layout, self.is_text)
         self.decimal = _decimal_mark(set().union(*compress(columns, self.is_number)), layout.separator)
 
@@ -48,7 +52,7 @@ class NumberParser:
         """A row's text fields, and its numbers one to a line. Only as much as may hold text is split into fields."""
         separator, head, tail = self.layout.separator, line.text.rstrip("\n "), ""
         end = head.find(separator, head.rfind('"') + 1)
-        if end > 0 and self.n_numbers == len(self.is_text) - 1 and separator * 2 not in head:
+        if end > 0 and self.names_only_first and separator * 2 not in head:
             head, tail = head[:end], head[end:].replace(separator, "\n")
         fields = next(raw_records([head], separator))
         if (n_fields := len(fields) + tail.count("\n")) != len(self.is_text):
@@ -85,7 +89,7 @@ def _holds_text(name: str, fields: set[str]) -> bool:
 
 def _check_names(layout: Layout, is_text: Sequence[bool]) -> None:
     """Refuse a table whose first row or column of numbers would pass for names. Whole numbers can be names."""
-    corner, names = layout.header[0], [name for name, text in zip(layout.header, is_text, strict=True) if not text]
+    corner, names = layout.header[0], [name for name, text in zip(layout.header, is_text, strict=False) if not text]
     if not names or not layout.rows:
         raise TableError(
             "has no column of numbers. It needs names in the header and the first column, and numbers "
@@ -94,11 +98,15 @@ def _check_names(layout: Layout, is_text: Sequence[bool]) -> None:
     if corner and _are_measurements(names):
         raise TableError("has numbers in place of a header. Add a row of names; if these are names, empty the corner.")
     first = [row[0] for row in layout.rows]
-    names_come_last = all(map(_NUMBER.fullmatch, first)) and not is_text[1] and is_text[-1] and layout.rows[0][-1]
-    if corner and (_are_measurements(first) or names_come_last):
+    if corner and is_text[0] and (_are_measurements(first) or _names_come_last(layout, is_text)):
         raise TableError(f"has numbers in its first column, {corner!r}. Put the names of the rows there.")
     if not all(names):
         raise TableError("has a column of numbers without a name. Name or remove it, and keep the header to one row.")
+
+
+def _names_come_last(layout: Layout, is_text: Sequence[bool]) -> bool:
+    numbers_first = all(_NUMBER.fullmatch(row[0]) for row in layout.rows) and not any(is_text[1:-1])
+    return numbers_first and is_text[-1] and bool(layout.rows[0][-1])
 
 
 def _are_measurements(fields: Sequence[str]) -> bool:

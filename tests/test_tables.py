@@ -65,6 +65,12 @@ def test_names_keep_their_marks_beside_decimal_commas(saved):
     assert table.columns.tolist() == ["T; CD4", "B, naive"]
 
 
+def test_names_may_come_last_under_an_empty_corner(saved):
+    table = read_numbers(saved("a,b,\n1,2,INS\n3,4,GCG\n"))
+    assert (table.rows.index.tolist(), table.columns.tolist()) == (["INS", "GCG"], ["a", "b"])
+    assert table.values.toarray().tolist() == [[1, 2], [3, 4]]
+
+
 def test_columns_of_text_describe_the_rows(saved):
     table = read_numbers(saved("id,symbol,0,1,note\n3630,INS,1,2,x\n2641,NA,3,4,\n"))
     assert table.rows.to_dict("index") == {"3630": {"symbol": "INS", "note": "x"}, "2641": {"symbol": "NA", "note": ""}}

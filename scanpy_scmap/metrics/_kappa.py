@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from scanpy_scmap._input.genes import as_text
-from scanpy_scmap._input.labels import UNASSIGNED, _as_name
+from scanpy_scmap._input.labels import UNASSIGNED, as_name
 from scanpy_scmap._messages import listing, warn
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _encoded(values: Any, argument: str) -> tuple[NDArray[np.intp], NDArray[np.o
             f"{argument} must hold one type a cell, such as adata.obs['cell_type'], but is a {type(values).__name__}."
         )
     codes, distinct = pd.factorize(pd.Series(values))
-    names = as_text([_as_name(value) for value in distinct])
+    names = as_text([as_name(value) for value in distinct])
     blank = np.append(np.isin(names, ("", "nan")), True)
     return np.where(blank[codes], -1, codes), names
 
