@@ -16,7 +16,8 @@ def main(requests):
     for request in requests or [module.name for module in pkgutil.iter_modules(suites.__path__)]:
         suite, _, name = request.partition(".")
         print(f"\n{request}")
-        for attribute, benchmark in vars(importlib.import_module(f"{suites.__name__}.{suite}")).items():
+        benchmarks = dict(vars(importlib.import_module(f"{suites.__name__}.{suite}")))
+        for attribute, benchmark in benchmarks.items():
             if attribute.startswith(f"bench_{name}"):
                 benchmark()
 
