@@ -39,6 +39,9 @@ class Settings:
     batches: NDArray[np.intp] | None = None
     """Each query cell's sample, from 0; -1 where it has none."""
     rng: int | np.random.Generator = 0
+    n_neighbors: int = 10
+    n_agree: int = 3
+    approximate: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Matches:
             np.any(detected, axis=0) if detected else None,
         )
 
-    def reasons(self, threshold: float) -> NDArray[np.int8]:
+    def reasons(self, threshold: float | NDArray[np.float64]) -> NDArray[np.int8]:
         """Why each cell is unassigned, as a position in `REASONS`; -1 for cells that get their nearest type."""
         conditions = {
             "no_signal": self.nearest < 0,

@@ -1,4 +1,4 @@
-"""The result of a projection, in the query."""
+"""Reading the projection that a query holds."""
 
 from __future__ import annotations
 
@@ -8,79 +8,104 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from scanpy_scmap._input.columns import in_memory
 from scanpy_scmap._input.genes import as_text
-from scanpy_scmap._input.labels import UNASSIGNED, UNASSIGNED_COLOR
-from scanpy_scmap._projection.labelling import REASONS
+from scanpy_scmap._input.labels import UNASSIGNED, default_colors
+from scanpy_scmap._input.read import check_anndata
+from scanpy_scmap._messages import listing
+from scanpy_scmap._projection.labelling import REASONS, Matches
+from scanpy_scmap._projection.result import Projection
 
-from .slots import field, read_record, write_record
+from .slots import _loaded, field, read_record
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from scanpy_scmap._projection.labelling import Matches
+COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "reference")
 
 
 @dataclass(frozen=True)
-class Projection:
-    """Matches and their threshold, with what it takes to name them."""
+class StoredProjection:
+    """A projection as it stands now, after whatever subsetting, saving or joining the query went through."""
 
-    matches: Matches
-    threshold: float
+    key: str
+    table: pd.DataFrame
+    """Those of `COLUMNS` that it has, one row a cell. Cells outside `mask_obs` have no label."""
     types: NDArray[np.object_]
+    """All of the reference's types, with or without cells. `label` has these categories, then `unassigned`."""
     colors: NDArray[np.object_]
-    cells: NDArray[np.intp] | None
-    """The rows of `.obs` that were projected, where not all were."""
+    record: dict[str, Any]
+    """What `.uns` keeps of it. `anndata.concat` drops that, and leaves this empty."""
+
+    @property
+    def method(self) -> str | None:
+        """The kind of index, or `"mixed"`."""
+        return self.record.get("params", {}).get("method")
+
+    @property
+    def threshold(self) -> float | None:
+        """The threshold, unless several references have different ones."""
+        return self.record.get("params", {}).get("threshold")
+
+    @property
+    def references(self) -> dict[str, str]:
+        """For several references: each one's name, and the key of its own projection."""
+        return reference_keys(self.key, self.record)
 
 
-def labels_table(adata: AnnData, key: str, projection: Projection) -> pd.DataFrame:
-    """The `.obs` columns of a projection. Cells outside `mask_obs` have missing values."""
-    return pd.DataFrame(_columns(key, projection, adata.n_obs), index=adata.obs_names)
+def read_projection(adata: AnnData, key: str) -> StoredProjection:
+    """The labels under `key`, or an error that says how to get some."""
+    check_anndata(adata, "query")
+    if field(key, "label") not in adata.obs.columns:
+        raise KeyError(_explain_absence(adata, key))
+    record = read_projection_record(adata, key)
+    present = [name for name in COLUMNS if field(key, name) in adata.obs.columns]
+    columns = {name: in_memory(adata.obs, field(key, name)).array for name in present}
+    types, colors = _types_and_colors(record, [columns[name] for name in ("label", "nearest") if name in columns])
+    for name, categories in (("label", [*types, UNASSIGNED]), ("nearest", types), ("reason", REASONS)):
+        if name in columns:
+            columns[name] = _with_categories(columns[name], categories)
+    return StoredProjection(key, pd.DataFrame(columns, index=adata.obs_names), types, colors, record)
 
 
-def write_projection(adata: AnnData, key: str, projection: Projection, record: Mapping[str, Any]) -> None:
-    """Replace the projection under `key`, and whatever else the last one wrote."""
-    written = {
-        "obs": _columns(key, projection, adata.n_obs),
-        "obsm": {
-            field(key, name): _for_all_cells(values, projection.cells, adata.n_obs)
-            for name, values in projection.matches.per_cell.items()
-        },
-        "uns": {
-            f"{field(key, 'label')}_colors": as_text([*projection.colors, UNASSIGNED_COLOR]),
-            f"{field(key, 'nearest')}_colors": projection.colors,
-        },
-    }
-    entries = {**record, "types": projection.types, "colors": projection.colors}
-    fields = {slot: as_text(list(values)) for slot, values in {**written, "entries": entries}.items() if values}
-    stale = read_record(adata, key, "fields")
-    write_record(adata, key, {**entries, "fields": fields}, remove=stale.get("entries", ()))
-    for slot, values in written.items():
-        target = getattr(adata, slot)
-        for name in stale.get(slot, ()):
-            if name in target and name not in values:
-                del target[name]
-        for name, value in values.items():
-            target[name] = value
+def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
+    """The entries of `.uns[key]` that the projection wrote, without the indexes that may stand beside them."""
+    entries = read_record(adata, key, "fields").get("entries", ())
+    return read_entries(adata, key, entries)
 
 
-def _columns(key: str, projection: Projection, n_obs: int) -> dict[str, Any]:
-    matches, types = projection.matches, projection.types
-    reasons = matches.reasons(projection.threshold)
+def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:
+    """The names of the references that a record combines, each with its key."""
+    return {name: field(key, name) for name in record.get("params", {}).get("references", ())}
 
-    def spread(values: NDArray[Any]) -> NDArray[Any]:
-        return _for_all_cells(values, projection.cells, n_obs)
 
-    columns = {
-        "label": categorical(spread(np.where(reasons < 0, matches.nearest, len(types))), [*types, UNASSIGNED]),
-        "similarity": spread(matches.similarity),
-        "nearest": categorical(spread(matches.nearest), types),
-        "reason": categorical(spread(reasons), REASONS),
-        "ambiguous": spread(matches.ambiguous),
-    }
-    return {field(key, name): values for name, values in columns.items()}
+def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
+    """Cells x types, for one reference."""
+    types = read_projection_record(adata, key).get("types")
+    if field(key, "similarities") not in adata.obsm or types is None:
+        raise KeyError(
+            f"No similarities to each type are stored under the key {key!r}. Project again with store_scores=True."
+        )
+    scores = np.array(adata.obsm[field(key, "similarities")])
+    return pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(types, dtype=object))
+
+
+def as_projection(stored: StoredProjection) -> Projection:
+    """What it takes to label the cells again, for one reference."""
+    table = stored.table
+    if stored.method is None or stored.threshold is None or not {"nearest", "similarity", "ambiguous"} <= {*table}:
+        raise ValueError(
+            f"The projection under the key {stored.key!r} is incomplete: one of its .obs columns is gone, or its "
+            "record in .uns, which anndata.concat drops without uns_merge. Project again."
+        )
+    cells = np.flatnonzero(table["label"].notna())
+    matches = Matches(
+        table["nearest"].array.codes[cells].astype(np.int32),
+        table["similarity"].iloc[cells].to_numpy(np.float64),
+        table["ambiguous"].iloc[cells].to_numpy(np.bool_),
+    )
+    return Projection(stored.method, matches, stored.threshold, stored.types, stored.colors, cells)
 
 
 def categorical(codes: NDArray[Any], names: Any) -> pd.Categorical[Any]:
@@ -88,9 +113,32 @@ def categorical(codes: NDArray[Any], names: Any) -> pd.Categorical[Any]:
     return pd.Categorical.from_codes(codes, categories=pd.Index(as_text(names), dtype=object))
 
 
-def _for_all_cells(values: NDArray[Any], cells: NDArray[np.intp] | None, n_obs: int) -> NDArray[Any]:
-    if cells is None:
-        return values
-    everyone = np.full((n_obs, *values.shape[1:]), {"f": np.nan, "i": -1, "b": False}[values.dtype.kind], values.dtype)
-    everyone[cells] = values
-    return everyone
+def read_entries(adata: AnnData, key: str, names: Any) -> dict[str, Any]:
+    """Those of the named entries of `.uns[key]` that exist, in memory."""
+    stored = adata.uns[key] if len(names) else {}
+    return _loaded({name: stored[name] for name in names if name in stored})
+
+
+def _types_and_colors(record: dict[str, Any], columns: list[Any]) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    """The recorded types, then any that the user has added or renamed since."""
+    recorded = list(record.get("types", ()))
+    found = [str(name) for column in columns for name in pd.Categorical(column).categories]
+    types = as_text(list(dict.fromkeys(name for name in (*recorded, *found) if name != UNASSIGNED)))
+    colors = default_colors(len(types))
+    colors[: len(recorded)] = record.get("colors", ())
+    return types, colors
+
+
+def _with_categories(column: Any, names: Any) -> pd.Categorical[Any]:
+    column = pd.Categorical(column)
+    positions = pd.Index(as_text(names), dtype=object).get_indexer([str(name) for name in column.categories])
+    return categorical(np.append(positions, -1)[column.codes], names)
+
+
+def _explain_absence(adata: AnnData, key: str) -> str:
+    if field(key, "neighbors") in adata.obsm:
+        return f"The projection under the key {key!r} has no labels, since tl.index_cells was given no groupby."
+    labels = [name.removesuffix("_label") for name in map(str, adata.obs.columns) if name.endswith("_label")]
+    keys = [other for other in labels if field(other, "nearest") in adata.obs.columns]
+    remedy = f"Pass one of these as key: {listing(keys, 20)}." if keys else "Run tl.annotate or tl.project first."
+    return f"No projection is stored under the key {key!r}. {remedy}"

@@ -14,8 +14,9 @@ from scanpy_scmap._input.read import InputOptions, check_anndata, input_record, 
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
 from scanpy_scmap._projection.labelling import Flavor, Settings, default_threshold, label_cells, make_labeller
+from scanpy_scmap._projection.result import Projection
 from scanpy_scmap._store.indexes import read_index
-from scanpy_scmap._store.labels import Projection, labels_table, write_projection
+from scanpy_scmap._store.projections import fields_of, fields_table, write_projection
 from scanpy_scmap._store.slots import KEY, check_writable
 
 if TYPE_CHECKING:
@@ -134,9 +135,7 @@ def project(
     )  # fmt: skip
     warn_if_mostly_unassigned(matches.reasons(threshold), index.method)
 
-    projection = Projection(matches, threshold, index.types, index.colors, query.cells)
-    if out:
-        return labels_table(adata, key_added, projection)
+    projection = Projection(index.method, matches, threshold, index.types, index.colors, query.cells)
     names = as_text(index.genes.names)
     record = {
         "params": {"method": index.method, "threshold": threshold, "flavor": flavor, "min_genes": min_genes},
@@ -144,5 +143,8 @@ def project(
         "genes": {"matched": names[found], "missed": np.delete(names, found), "used": names[labeller.used]},
         "learned": learned,
     }
-    write_projection(adata, key_added, projection, record)
+    fields = [fields_of(key_added, projection, record, adata.n_obs)]
+    if out:
+        return fields_table(adata, fields)
+    write_projection(adata, fields)
     return None
