@@ -81,7 +81,7 @@ def _labelled(n_cells, n_types):
     reference = indexed(umi_counts(5_000, n_genes=5_000, n_types=n_types, seed=2))
     query = umi_counts(min(n_cells, 5_000), n_genes=5_000, n_types=n_types)
     scm.tl.project(query, reference)
-    scm.tl.reassign(query, threshold=float(query.obs["scmap_similarity"].quantile(0.1)))
+    scm.tl.project(query, reference, threshold=float(query.obs["scmap_similarity"].quantile(0.1)))
     obs = query.obs.iloc[np.arange(n_cells) % query.n_obs].set_axis(np.arange(n_cells).astype(str))
     samples = np.random.default_rng(0).integers(24, size=n_cells)
     obs = obs.assign(sample=pd.Categorical(samples), condition=pd.Categorical(samples % 2))

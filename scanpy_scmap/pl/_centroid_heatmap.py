@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _PROFILES = {"centroids": "centroids", "markers": "marker_log_means"}
-_NAMED_BY_DEFAULT = 42
+_NAMED_BY_DEFAULT = 30
 _MOST_NAMED = 130
 _GENE_INCHES = 0.155
 
@@ -95,7 +95,7 @@ def centroid_heatmap(
         values = values / np.where(values.any(axis=0), values.max(axis=0), 1)
 
     types, genes = display_names(index.types), display_names(index.genes.labels[order[named]])
-    width = side_for(max(len(named), min(len(order), 36)), _GENE_INCHES, least=2.0)
+    width = side_for(min(len(order), max(len(named) + 6, 38)), _GENE_INCHES, least=2.0)
     height = side_for(len(types), 0.2, least=1.4)
     show, given = wants_showing(show, ax), ax
     ax = axes_or_new(ax, (width + text_width(types) + 1.2, height + text_width(genes) + POINTER_LENGTH + 0.45))

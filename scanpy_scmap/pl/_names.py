@@ -59,8 +59,9 @@ def side_for(n: int, pitch: float, *, least: float = 1.0) -> float:
 
 
 def inches(ax: Axes) -> tuple[float, float]:
-    """The width and height of the axes."""
-    return ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
+    """The width and height to count on. A layout engine will shrink the axes later, to make room for names."""
+    kept = 1 if ax.figure.figure.get_layout_engine() is None else 0.7
+    return kept * ax.bbox.width / ax.figure.dpi, kept * ax.bbox.height / ax.figure.dpi
 
 
 def font_for(pitch: float) -> float:
@@ -72,9 +73,10 @@ def name_ticks(axis: Axis, names: Sequence[str], length: float, positions: Any =
     """Write names along an axis of `length` inches. Where even the smallest font is too large, skip some."""
     positions = np.arange(len(names)) if positions is None else positions
     pitch = length / max(len(names), 1)
-    step = math.ceil(SMALLEST_FONT / POINTS_PER_INCH / pitch)
+    all_fit = pitch * POINTS_PER_INCH >= SMALLEST_FONT
+    step = 1 if all_fit else math.ceil(FONT * LINE_SPACING / POINTS_PER_INCH / pitch)
     shown = range((len(names) - 1) % step, len(names), step)  # the last is often "unassigned"
-    axis.set_tick_params(length=0, pad=3, labelsize=font_for(pitch))
+    axis.set_tick_params(length=0, pad=3, labelsize=font_for(pitch * step))
     axis.set_ticks([positions[i] for i in shown], [names[i] for i in shown], **style)
 
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 _FLOW_INCHES = 3.2
 _BAR_WIDTH = 0.04
+_TEXT_SHARE = 0.85  # of the height at most, so that large groups still stand out
 _CURVE = [Path.CURVE4] * 3
 _RIBBON = np.array([Path.MOVETO, *_CURVE, Path.LINETO, *_CURVE, Path.CLOSEPOLY], Path.code_type)
 # Beyond the largest few thousand, ribbons are thinner than a pixel.
@@ -84,7 +85,8 @@ def sankey(
     if given is not None:
         height = inches(ax)[1]
 
-    line = min(font_for(height / n_lines) * LINE_SPACING / POINTS_PER_INCH / height, 0.9 / n_lines)
+    pitch = _TEXT_SHARE * height / n_lines
+    line = min(font_for(pitch) * LINE_SPACING / POINTS_PER_INCH, pitch) / height
     thickness = min(_thickness_of_a_cell(side, line) for side in sizes)
     tops = [_bar_tops(side * thickness, line) for side in sizes]
     colors = labels.colors[table.labels]
@@ -95,9 +97,7 @@ def sankey(
 
     ax.set(xlim=(0, 1), ylim=(1, 0), xticks=[])
     for side, (axes, column) in enumerate(((ax, groups.column), (ax.secondary_yaxis("right"), labels.column))):
-        name_ticks(
-            axes.yaxis, names[side], height * len(names[side]) / n_lines, tops[side] + sizes[side] * thickness / 2
-        )
+        name_ticks(axes.yaxis, names[side], pitch * len(names[side]), tops[side] + sizes[side] * thickness / 2)
         axes.spines[:].set_visible(False)
         _head_side(ax, side, column)
     return finish(ax, show)

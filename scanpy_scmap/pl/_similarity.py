@@ -1,0 +1,173 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+
+from scanpy_scmap._groups.counts import count_pairs
+from scanpy_scmap._input.labels import UNASSIGNED_COLOR
+from scanpy_scmap._store.groups import read_groups, read_scores
+from scanpy_scmap._store.slots import KEY
+
+from ._axes import INK, axes_or_new, finish, plain, wants_showing
+from ._names import FONT, display_names, inches, name_ticks, side_for, text_width, title_axes
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+    from numpy.typing import NDArray
+
+    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._store.groups import Scores
+    from scanpy_scmap._types import Column
+
+_BINS = 60
+_ROW_FILL = 0.85
+_SECTION_GAP = 1.2
+
+
+@dataclass(frozen=True)
+class _Section:
+    """The histograms of one projection, as rows x bins."""
+
+    title: str
+    threshold: float | None
+    names: list[str]
+    colors: NDArray[np.object_]
+    edges: NDArray[np.float64]
+    assigned: NDArray[np.intp]
+    total: NDArray[np.intp]
+
+
+def similarity(
+    adata: AnnData,
+    *,
+    groupby: Column | None = None,
+    key: str = KEY,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """Plot a histogram of the similarities of the cells nearest to each type, with the threshold.
+
+    Assigned cells have their type's colour. Unassigned cells are grey: below the threshold they match
+    too weakly, and above it they lie between types. Each row is scaled to its own peak. Cells without
+    signal have no similarity, and are only counted.
+
+    Several references of different kinds or thresholds get a section each, since their similarities
+    cannot be compared.
+
+    Parameters
+    ----------
+    adata
+        Labelled cells.
+    groupby
+        An `.obs` column for the rows, such as clusters or samples, in place of the nearest type.
+    key
+        The `key_added` of the projection; `"scmap_NAME"` for one of several references.
+    ax
+        The axes to draw in.
+    show
+        Whether to show the figure. If not, the axes are returned.
+
+    Examples
+    --------
+    >>> import scanpy as sc, scanpy_scmap as scm
+    >>> cells = sc.datasets.pbmc68k_reduced()
+    >>> scm.pp.dropout_features(cells)
+    >>> scm.tl.index_centroids(cells, "bulk_labels")
+    >>> scm.tl.project(cells, cells)
+    >>> ax = scm.pl.similarity(cells, show=False)
+    """
+    parts = read_scores(adata, key)
+    groups = None if groupby is None else read_groups(adata, groupby)
+    sections = [found for name, part in parts.items() if (found := _count(part, groups, name))]
+    if not sections:
+        among = "" if groupby is None else f" with a value in {groupby!r}"
+        raise ValueError(f"No cell{among} has a similarity under the key {key!r}. They lack signal, or were masked.")
+
+    rows = np.concatenate([np.full(len(part.names), i * _SECTION_GAP) for i, part in enumerate(sections)])
+    rows += np.arange(len(rows))
+    names, notes = ([text for part in sections for text in texts(part)] for texts in (lambda s: s.names, _notes))
+    height = side_for(int(rows[-1]) + 1, 0.32 if len(rows) <= 20 else 0.22)
+    show, given = wants_showing(show, ax), ax
+    ax = axes_or_new(ax, (4.1 + text_width(names) + text_width(notes), height + 0.8))
+    height = (height if given is None else inches(ax)[1]) * len(rows) / (rows[-1] + 1)
+
+    firsts = np.cumsum([0, *(len(part.names) for part in sections[:-1])])
+    for part, first in zip(sections, rows[firsts], strict=True):
+        _draw_histograms(ax, part, first)
+        _head_section(ax, part, first)
+    limits = min(part.edges[0] for part in sections), max(part.edges[-1] for part in sections)
+    ax.set(xlim=limits, ylim=(rows[-1] + 0.6, -0.6))
+    right = ax.secondary_yaxis("right")
+    for axes, texts in ((ax, names), (right, notes)):
+        name_ticks(axes.yaxis, texts, height, rows + 0.15)
+        axes.spines[["left", "right"]].set_visible(False)
+    ax.tick_params(axis="x", labelsize=FONT)
+    _write_above(ax, "Assigned", (1, -0.6), ax.get_yaxis_transform(), ha="left")
+    n_blank = np.all([(part.labels.codes >= 0) & np.isnan(part.similarity) for part in parts.values()], axis=0).sum()
+    by = "Nearest type" if groups is None else groups.column
+    title_axes(ax, f"Similarity (cells without one: {n_blank:,})" if n_blank else "Similarity", by)
+    return finish(ax, show)
+
+
+def _count(scores: Scores, groups: Labels | None, name: str) -> _Section | None:
+    labels, values = scores.labels, scores.similarity
+    groups, codes = (labels, scores.nearest) if groups is None else (groups, groups.codes)
+    known = np.isfinite(values) & (codes >= 0)
+    if not known.any():
+        return None
+    values, codes, assigned = values[known], codes[known], labels.codes[known] < len(labels.types) - 1
+    edges = _edges(values, scores.threshold)
+    bins = ((values - edges[0]) / (edges[1] - edges[0])).astype(np.intp)
+    shape = len(groups.types), len(edges) - 1
+    total = count_pairs(codes, bins, shape)
+    rows = total.any(axis=1)
+    return _Section(
+        title=f"{name} ({scores.method})" if name else "",
+        threshold=scores.threshold,
+        names=display_names(groups.types[rows]),
+        colors=groups.colors[rows],
+        edges=edges,
+        assigned=count_pairs(np.where(assigned, codes, -1), bins, shape)[rows],
+        total=total[rows],
+    )
+
+
+def _edges(values: NDArray[Any], threshold: float | None) -> NDArray[np.float64]:
+    """Even bins that cover the values, with the threshold on an edge."""
+    anchor = values.min() if threshold is None else threshold
+    low, high = min(values.min(), anchor), max(values.max(), anchor)
+    step = max(high - low, 0.01) / _BINS
+    return anchor + step * np.arange((low - anchor) // step - 1, (high - anchor) // step + 3)
+
+
+def _notes(section: _Section) -> list[str]:
+    counts = zip(section.assigned.sum(axis=1), section.total.sum(axis=1), strict=True)
+    return [f"{assigned:,} of {total:,}" for assigned, total in counts]
+
+
+def _draw_histograms(ax: Axes, section: _Section, first: float) -> None:
+    floors = first + np.arange(len(section.names)) + 0.45
+    scale, x = _ROW_FILL / section.total.max(axis=1, keepdims=True), np.repeat(section.edges, 2)
+    for counts, colors in ((section.total, [UNASSIGNED_COLOR]), (section.assigned, list(section.colors))):
+        outlines = floors[:, None] - np.pad(np.repeat(counts * scale, 2, axis=1), ((0, 0), (1, 1)))
+        ax.add_collection(PolyCollection([np.column_stack([x, y]) for y in outlines], facecolors=colors, linewidths=0))
+    ax.hlines(floors, 0, 1, transform=ax.get_yaxis_transform(), color="#dfe2e6", lw=0.5, zorder=0)
+
+
+def _head_section(ax: Axes, section: _Section, first: float) -> None:
+    top = first - 0.6
+    if section.title:
+        _write_above(ax, plain(section.title), (0, top), ax.get_yaxis_transform(), ha="right", fontweight="bold")
+    if section.threshold is not None:
+        ax.plot([section.threshold] * 2, [top, first + len(section.names) - 0.4], color=INK, lw=0.9, ls=(0, (4, 2)))
+        _write_above(ax, f"threshold {section.threshold:.3g}", (section.threshold, top), ax.transData, ha="center")
+
+
+def _write_above(ax: Axes, text: str, xy: tuple[float, float], transform: Any, *, ha: str, **style: Any) -> None:
+    offset = {"left": 3, "center": 0, "right": -3}[ha], 3
+    place = {"xycoords": transform, "textcoords": "offset points", "annotation_clip": False}
+    ax.annotate(text, xy, offset, ha=ha, fontsize=FONT, **place | style)
