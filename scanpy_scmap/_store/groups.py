@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._input.columns import column_name, in_memory
+from scanpy_scmap._input.columns import column_name
 from scanpy_scmap._input.genes import as_text
-from scanpy_scmap._input.labels import UNASSIGNED, UNASSIGNED_COLOR, read_labels
-from scanpy_scmap._input.read import check_anndata
-from scanpy_scmap._messages import listing
+from scanpy_scmap._input.labels import UNASSIGNED, UNASSIGNED_COLOR, Labels, read_labels
+from scanpy_scmap._projection.result import MIXED
 
-from .slots import field, read_record
+from .labels import read_projection
+from .slots import field
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.labels import Labels
+    from .labels import StoredProjection
 
 
 @dataclass(frozen=True)
@@ -51,32 +51,29 @@ def has_colors(adata: AnnData, groups: Labels) -> bool:
 
 
 def read_given_labels(adata: AnnData, key: str) -> Labels:
-    """A projection's labels: every category, even without cells, and unassigned last.
-
-    Only the column is needed, so that projected objects can be concatenated first.
-    """
-    check_anndata(adata, "data")
-    column = field(key, "label")
-    if column not in adata.obs.columns:
-        keys = [name.removesuffix("_nearest") for name in map(str, adata.obs.columns) if name.endswith("_nearest")]
-        others = f", or pass one of these as key: {listing(keys, 10)}" if keys else ""
-        raise KeyError(f"No projection is stored under {key!r}. Run tl.annotate or tl.project first{others}.")
-    used = read_groups(adata, column)
-    recorded = adata.uns.get(key, {}).get("types", ())  # subsetting drops the categories without cells
-    categories = map(str, [*np.asarray(recorded), *pd.Categorical(in_memory(adata.obs, column)).categories])
-    types = as_text([*(name for name in dict.fromkeys([*categories, *used.types]) if name != UNASSIGNED), UNASSIGNED])
-    places = pd.Index(types).get_indexer(used.types)
-    colors = np.full(len(types), UNASSIGNED_COLOR, object)  # those without cells are never drawn
-    colors[places] = used.colors
-    return replace(used, codes=np.append(places, -1)[used.codes], types=types, colors=colors)
+    """A projection's labels: every type, even without cells, and unassigned last; in the colours that scanpy uses."""
+    return _given_labels(adata, read_projection(adata, key))
 
 
 def read_scores(adata: AnnData, key: str) -> dict[str, Scores]:
     """The projection under the name ""; or each reference's own, where they differ in kind or threshold."""
-    labels, params = read_given_labels(adata, key), read_record(adata, key, "params")
-    if "references" in params and (params["method"] == "mixed" or "threshold" not in params):
-        return {name: read_scores(adata, field(key, name))[""] for name in params["references"]}
-    nearest = read_groups(adata, field(key, "nearest"))
-    codes = np.append(pd.Index(labels.types).get_indexer(nearest.types), -1)[nearest.codes]
-    similarity = in_memory(adata.obs, field(key, "similarity")).to_numpy(np.float64)
-    return {"": Scores(labels, codes, similarity, params.get("method"), params.get("threshold"))}
+    stored = read_projection(adata, key)
+    if stored.references and (stored.method == MIXED or stored.threshold is None):
+        return {name: _scores(adata, read_projection(adata, own_key)) for name, own_key in stored.references.items()}
+    return {"": _scores(adata, stored)}
+
+
+def _scores(adata: AnnData, stored: StoredProjection) -> Scores:
+    if not {"similarity", "nearest"} <= {*stored.table}:
+        raise KeyError(f"The similarities or nearest types under the key {stored.key!r} are gone. Project again.")
+    nearest, similarity = stored.table["nearest"].array.codes, stored.table["similarity"].to_numpy(np.float64)
+    return Scores(_given_labels(adata, stored), nearest.astype(np.intp), similarity, stored.method, stored.threshold)
+
+
+def _given_labels(adata: AnnData, stored: StoredProjection) -> Labels:
+    types, colors = as_text([*stored.types, UNASSIGNED]), as_text([*stored.colors, UNASSIGNED_COLOR])
+    labels = Labels(field(stored.key, "label"), stored.table["label"].array.codes.astype(np.intp), types, colors)
+    if has_colors(adata, labels):
+        own = read_groups(adata, labels.column)
+        colors[pd.Index(types).get_indexer(own.types)] = own.colors
+    return labels
