@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import scanpy_scmap as scm
 from scanpy_scmap._messages import listing
 from scanpy_scmap._store.indexes import read_index
-from scanpy_scmap._store.slots import KEY, read_record
+from scanpy_scmap._store.slots import KEY, field, read_record
 
 from .formats import ending, format_of
 from .mistakes import InputError, blaming
@@ -45,11 +45,12 @@ class Annotation:
     def labels(self) -> pd.DataFrame:
         """The columns of `.obs` that the projection wrote."""
         adata = self.query.adata
-        return adata.obs[list(read_record(adata, KEY, "fields")["obs"])]
+        keys = dict.fromkeys([KEY, *map(self.key_of, self.references)])
+        return adata.obs[[column for key in keys for column in read_record(adata, key, "fields")["obs"]]]
 
     def key_of(self, name: str) -> str:
         """The prefix of one reference's own results."""
-        return KEY if len(self.references) == 1 else f"{KEY}_{name}"
+        return KEY if len(self.references) == 1 else field(KEY, name)
 
     def save(self, path: Path) -> None:
         """Write the annotated query or the table of labels, as the path's ending says."""

@@ -32,14 +32,26 @@ def one_line(error: BaseException) -> str:
 
 
 @contextmanager
-def blaming(field: str, context: str = "", errors: tuple[type[Exception], ...] = BAD_INPUT) -> Iterator[None]:
+def blaming(field: str, context: str = "") -> Iterator[None]:
     """Lay any bad input that is met inside at the door of `field`."""
     try:
         yield
     except InputError:
         raise
-    except errors as error:
+    except BAD_INPUT as error:
         raise InputError(field, context + one_line(error)) from error
+
+
+@contextmanager
+def reading(field: str, name: str, kind: str) -> Iterator[None]:
+    """As `blaming`, around another library's reader, which a damaged file can make raise anything at all."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        advice = "If it is damaged or incomplete, save or copy it again."
+        raise InputError(field, f"{name} cannot be read as {kind}. {advice} Cause: {one_line(error)}") from error
 
 
 @dataclass

@@ -11,7 +11,7 @@ import pandas as pd
 from scanpy_scmap._tables import read_text
 
 from .formats import format_of, ten_x_files
-from .mistakes import blaming
+from .mistakes import blaming, reading
 from .stores import open_store, read_streamed, should_stream
 from .tables import attach_labels, read_cell_table
 
@@ -49,8 +49,7 @@ def read_data(source: Source, field: str, known_genes: Sequence[Genes] = ()) -> 
         with blaming(field):
             data = Data(read_cell_table(source, field, known_genes, labels))
     else:
-        # A damaged file makes the readers raise anything at all.
-        with blaming(field, f"{source.path.name} cannot be read as {kind}, or is damaged: ", (Exception,)):
+        with reading(field, source.path.name, kind):
             data = _READERS[kind](source.path)
     if labels is None:
         return data

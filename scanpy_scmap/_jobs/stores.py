@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import h5py
+import numpy as np
 from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset, write_elem
 
@@ -58,13 +59,17 @@ def read_streamed(store: Any) -> AnnData:
 
 
 def write_streamed(adata: AnnData, store: Any, path: Path) -> None:
-    """Write an h5ad file with the object's `.obs` and `.uns`, and everything else as it is in the store."""
+    """Write an h5ad file with the object's `.obs`, `.obsm` and `.uns`, and the rest as it is in the store."""
     with h5py.File(path, "w") as target:
         target.attrs.update(store.attrs)
-        for name in set(store) - {"obs", "uns"}:
+        for name in set(store) - {"obs", "obsm", "uns"}:
             _copy(store[name], target, name)
         write_elem(target, "obs", adata.obs)
         write_elem(target, "uns", dict(adata.uns))
+        new = {name: array for name, array in adata.obsm.items() if isinstance(array, np.ndarray)}
+        write_elem(target, "obsm", new)
+        for name in set(adata.obsm) - set(new):
+            _copy(store["obsm"][name], target["obsm"], name)
 
 
 def _is_array(element: Any) -> bool:

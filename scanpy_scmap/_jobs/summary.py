@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from matplotlib.colors import is_color_like, to_hex
 
 from scanpy_scmap._input.labels import UNASSIGNED, UNASSIGNED_COLOR
-from scanpy_scmap._store.slots import KEY, field, read_record
+from scanpy_scmap._store.labels import read_projection, read_projection_record
+from scanpy_scmap._store.slots import KEY
 
 from .request import METHODS
 
@@ -65,16 +66,17 @@ class ReferenceSummary:
 
 def outcome_of(adata: AnnData, key: str = KEY) -> Outcome:
     """Count the labels under `key`."""
-    counts = adata.obs[field(key, "label")].value_counts(sort=False)
+    projection = read_projection(adata, key)
+    counts = projection.table["label"].value_counts(sort=False)
     shares = {
         name: Share(name, int(n), n / adata.n_obs, to_hex(color) if is_color_like(color) else UNASSIGNED_COLOR)
-        for (name, n), color in zip(counts.items(), adata.uns[field(key, "label_colors")], strict=True)
+        for (name, n), color in zip(counts.items(), [*projection.colors, UNASSIGNED_COLOR], strict=True)
     }
     unassigned = shares.pop(UNASSIGNED)
     types = sorted((share for share in shares.values() if share.n_cells), key=lambda share: -share.n_cells)
     reasons = [
         Share(reason, int(n), n / adata.n_obs, meaning=_REASONS[reason])
-        for reason, n in adata.obs[field(key, "reason")].value_counts().items()
+        for reason, n in projection.table["reason"].value_counts().items()
         if n
     ]
     return Outcome(types, [name for name, share in shares.items() if not share.n_cells], unassigned, reasons)
@@ -85,7 +87,7 @@ def summarise_references(annotation: Annotation) -> list[ReferenceSummary]:
     adata, summaries = annotation.query.adata, []
     for name, reference in annotation.references.items():
         key = annotation.key_of(name)
-        record = read_record(adata, key)
+        record = read_projection_record(adata, key)
         params, genes = record["params"], record["genes"]
         summaries.append(
             ReferenceSummary(

@@ -21,12 +21,8 @@ _BYTES_PER_VALUE = 8
 _NOT_SEPARATORS = bytes(set(range(256)) - set(b",;\t| \r\n"))
 
 
-class RefusalError(ValueError):
-    """A file that may be sound, but that the server will not read."""
-
-
-def screen(path: Path, unpacked_gb: float) -> None:
-    """Refuse a file that points to others, or that would be too large once unpacked."""
+def reason_to_refuse(path: Path, unpacked_gb: float) -> str | None:
+    """What to say of a file that points to others, or that would be too large once unpacked."""
     limit, kind = unpacked_gb * GB, format_of(path)
     if kind == "table":
         size: float = _text_bytes(path, limit)
@@ -35,13 +31,12 @@ def screen(path: Path, unpacked_gb: float) -> None:
     else:
         with h5py.File(path, "r") as file:
             if file.visititems_links(partial(_leads_elsewhere, file)):
-                raise RefusalError(
+                return (
                     "This file links to data stored elsewhere, which the server does not follow. "
                     "Read it and save it again as one whole file."
                 )
             size = unpacked_bytes(file)
-    if size > limit:
-        raise RefusalError(f"Unpacked, this is over the limit of {unpacked_gb:g} GB. {USE_THE_COMMAND}")
+    return f"Unpacked, this is over the limit of {unpacked_gb:g} GB. {USE_THE_COMMAND}" if size > limit else None
 
 
 def _leads_elsewhere(file: h5py.File, name: str, link: object) -> bool | None:

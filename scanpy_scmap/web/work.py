@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from scanpy_scmap._jobs import example
 from scanpy_scmap._jobs.annotation import annotate, likely_clusters
 from scanpy_scmap._jobs.formats import format_of
-from scanpy_scmap._jobs.mistakes import InputError, blaming, listening
+from scanpy_scmap._jobs.mistakes import InputError, blaming, listening, reading
 from scanpy_scmap._jobs.reading import group_columns, read_data
 from scanpy_scmap._jobs.references import has_cells, held_methods
 from scanpy_scmap._jobs.report import report_body, report_page
@@ -16,7 +16,7 @@ from scanpy_scmap._jobs.tables import column_names
 from scanpy_scmap._jobs.writing import write_h5ad
 from scanpy_scmap._tables import read_text
 
-from .screening import RefusalError, screen
+from .screening import reason_to_refuse
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -32,11 +32,10 @@ def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: floa
     announce("Checking the file")
     with blaming(field):
         kind = format_of(path)
-    with blaming(field, f"{path.name} cannot be read as {kind}, or is damaged: ", (Exception,)):
-        try:
-            screen(path, unpacked_gb)
-        except RefusalError as refusal:
-            raise InputError(field, str(refusal)) from refusal
+    with reading(field, path.name, kind):
+        refusal = reason_to_refuse(path, unpacked_gb)
+    if refusal is not None:
+        raise InputError(field, refusal)
 
     if field.endswith("-labels"):
         with blaming(field):

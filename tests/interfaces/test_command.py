@@ -217,6 +217,18 @@ def test_a_streamed_file_keeps_all_that_it_held(name, layout, query, expected, m
         np.testing.assert_array_equal(dense(part(saved)), dense(part(query)))
 
 
+def test_streaming_writes_the_same_file(query, monkeypatch):
+    query.obsm["X_umap"] = np.ones((100, 2))
+    query.write_h5ad("q.h5ad")
+    run("annotate q.h5ad -r toy_reference.h5ad -g label -o loaded.h5ad")
+    monkeypatch.setattr(stores, "STREAM_FROM_BYTES", 0)
+    run("annotate q.h5ad -r toy_reference.h5ad -g label -o streamed.h5ad")
+    loaded, streamed = ad.read_h5ad("loaded.h5ad"), ad.read_h5ad("streamed.h5ad")
+    assert_same_labels(streamed.obs, loaded.obs)
+    np.testing.assert_equal(dict(streamed.obsm), dict(loaded.obsm))
+    assert streamed.uns["scmap"].keys() == loaded.uns["scmap"].keys()
+
+
 def test_a_large_file_is_never_held_whole(query):
     x = np.tile(dense(query.X).astype(np.float64), (250, 1))
     ad.AnnData(x, var=query.var, layers={"other": x}).write_h5ad("big.h5ad")

@@ -87,6 +87,7 @@ class Upload {
     this.aborter?.abort();
     this.task = this.pending = undefined;
     this.input.value = "";
+    for (const select of byId(`${this.field}-options`)?.querySelectorAll("select") ?? []) select.value = "";
     this.show(this.prompt);
     clearErrors(this.box.closest("section"));
     uploads[`${this.field}-labels`]?.clear();
