@@ -45,7 +45,7 @@ def read_record(adata: AnnData, key: str, name: str | None = None) -> dict[str, 
     record = adata.uns.get(key, {})
     if name is not None and isinstance(record, Mapping):
         record = record.get(name, {})
-    return _loaded(record) if isinstance(record, Mapping) else {}
+    return loaded(record) if isinstance(record, Mapping) else {}
 
 
 def write_record(adata: AnnData, key: str, entries: Mapping[str, Any], *, remove: Iterable[str] = ()) -> None:
@@ -105,13 +105,16 @@ def _placed(values: NDArray[Any], rows: NDArray[np.intp], n_rows: int) -> NDArra
     return placed
 
 
-def _loaded(value: Any) -> Any:
+def loaded(value: Any) -> Any:
     """The same value whether it was just written, or read from h5ad or zarr, eagerly or lazily."""
     if isinstance(value, Mapping):
-        return {name: _loaded(entry) for name, entry in value.items()}
+        return {name: loaded(entry) for name, entry in value.items()}
     if not hasattr(value, "shape") or isinstance(value, pd.DataFrame):
         return value
     array = np.asarray(value)
     if array.ndim == 0:
         return array.item()
     return as_text(array) if array.dtype.kind in "UT" else array
+
+
+_loaded = loaded
