@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +15,16 @@ from scanpy_scmap._input.scale import Scale
 from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.index import METHODS, Index
 
+from .cells import cells_alone, cells_record, read_cells, write_cells
+from .checksum import checksum
 from .features import flagged_genes
 from .slots import field, read_record, write_per_gene, write_record
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
     from scanpy_scmap._input.expression import Expression
 
 FORMAT = 1
+_REQUIRED = ("genes", "named_by_symbol", "types", "colors", "scale")
 
 
 def write_index(adata: AnnData, key: str, index: Index, expression: Expression, provenance: Mapping[str, Any]) -> None:
@@ -31,35 +33,84 @@ def write_index(adata: AnnData, key: str, index: Index, expression: Expression, 
     write_record(adata, key, {"format": FORMAT, index.method: _record(index) | dict(provenance)})
     genes = first_rows(expression.genes.names, index.genes.names)
     write_per_gene(adata, expression, _arrays(key, index), genes=genes, remove=stale)
+    if index.cells is not None:
+        write_cells(adata, key, index.cells)
 
 
 def index_as_anndata(key: str, index: Index) -> AnnData:
     """The index alone, ready to be saved."""
     var = pd.DataFrame(index=pd.Index(as_text(index.genes.names), dtype=object))
-    uns = {key: {"format": FORMAT, index.method: _record(index)}}
-    return AnnData(obs=pd.DataFrame(index=pd.Index([], dtype=object)), var=var, varm=_arrays(key, index), uns=uns)
+    obs, obsm, uns = pd.DataFrame(index=pd.Index([], dtype=object)), {}, {}  # type: ignore[var-annotated]
+    if index.cells is not None:
+        obs, obsm, uns = cells_alone(key, index.cells)
+    uns[key] = {"format": FORMAT, index.method: _record(index)}
+    return AnnData(obs=obs, var=var, obsm=obsm, varm=_arrays(key, index), uns=uns)
 
 
-def read_index(adata: AnnData, key: str, method: str | None) -> Index:
-    """The index of that kind, or the only one."""
+def read_index(adata: AnnData, key: str, method: str | None, transfer: Any = None) -> Index:
+    """The index of that kind, or the only one. `transfer` names what a cell index should bring along."""
     method = _choose_method(adata, key, method)
     record = read_record(adata, key, method)
+    _require_intact([name for name in _required_entries(method) if name not in record], "lacks")
     genes = _genes(record)
-    per_gene = _read_per_gene(adata, key, genes, record["per_gene"])
+    per_gene = _read_per_gene(adata, key, genes, record.get("per_gene", ()))
+    cells = read_cells(adata, key, record, transfer) if method == "cells" else None
     _warn_if_flags_changed(adata, genes, record.get("params", {}).get("features_key"))
     types, colors = as_text(record["types"]), as_text(record["colors"])
-    return Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, record.get("extra", {}))
+    index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, record.get("extra", {}), cells)
+    _require_intact(_misfits(index), "does not fit its own")
+    return index
+
+
+def held_methods(adata: AnnData, key: str) -> list[str]:
+    """The kinds of index under `key`."""
+    stored = adata.uns.get(key)
+    return [name for name in METHODS if isinstance(stored, Mapping) and name in stored]
+
+
+def check_format(adata: AnnData, key: str) -> None:
+    """Refuse an index from a later release."""
+    stored = adata.uns.get(key)
+    version = np.asarray(stored.get("format", FORMAT) if isinstance(stored, Mapping) else FORMAT)
+    _require_intact([] if version.ndim == 0 and version.dtype.kind in "iuf" else ["format"], "has no number as its")
+    if version > FORMAT:
+        raise ValueError(
+            f"This index has format {version}, and this release reads up to {FORMAT}. Upgrade scanpy_scmap."
+        )
+
+
+def _required_entries(method: str) -> tuple[str, ...]:
+    return (*_REQUIRED, "codes" if method == "cells" else "per_gene")
+
+
+def _misfits(index: Index) -> list[str]:
+    """The parts whose size is not what the genes and types call for. Kernels do not check their bounds."""
+    n_genes, n_types, cells = len(index.genes), len(index.types), index.cells
+    fits = {"colors": len(index.colors) == n_types}
+    if index.method == "centroids":
+        fits["centroids"] = np.shape(index.per_gene.get("centroids", ())) == (n_genes, n_types)
+    if cells is not None:
+        columns = cells.values.indices
+        fits["cells"] = (
+            cells.values.shape[1] == n_genes and 0 <= columns.min(initial=0) <= columns.max(initial=0) < n_genes
+        )
+        fits["cells"] &= bool((np.diff(cells.values.indptr) >= 0).all())
+        fits["codes"] = 0 <= cells.codes.min(initial=0) <= cells.codes.max(initial=0) < max(n_types, 1)
+    return [name for name, fit in fits.items() if not fit]
+
+
+def _require_intact(faults: list[str], verb: str) -> None:
+    if faults:
+        raise ValueError(f"The index is damaged: it {verb} {listing(faults)}. Copy or build it again.")
 
 
 def _choose_method(adata: AnnData, key: str, method: str | None) -> str:
     if method is not None and method not in METHODS:
         raise ValueError(f"method={method!r} is unknown. Choose from: {listing(METHODS)}.")
-    stored = adata.uns.get(key, {})
-    if int(np.asarray(stored.get("format", FORMAT))) > FORMAT:
-        raise ValueError(
-            f"This index has format {stored['format']}, and this release reads up to {FORMAT}. Upgrade scanpy_scmap."
-        )
-    held = [name for name in METHODS if name in stored]
+    check_format(adata, key)
+    held = held_methods(adata, key)
+    if not held and (keys := [other for other in adata.uns if _holds_index(adata, other)]):
+        raise ValueError(f"The reference holds no index under the key {key!r}. Its indexes are under {listing(keys)}.")
     if method is None and len(held) > 1:
         raise ValueError(f"The reference holds several indexes. Choose one with method: {listing(held)}.")
     if not held or (method is not None and method not in held):
@@ -69,6 +120,10 @@ def _choose_method(adata: AnnData, key: str, method: str | None) -> str:
             f"Run {steps} on it first. The query is the first argument, and the reference the second."
         )
     return method or held[0]
+
+
+def _holds_index(adata: AnnData, key: str) -> bool:
+    return bool(held_methods(adata, key)) and "format" in adata.uns[key]
 
 
 def _record(index: Index) -> dict[str, Any]:
@@ -85,6 +140,8 @@ def _record(index: Index) -> dict[str, Any]:
         "scale": {name: value for name, value in asdict(index.scale).items() if value is not None},
         "per_gene": as_text(list(index.per_gene)),
         "extra": index.extra,
+        "checksum": checksum(index),
+        **({} if index.cells is None else cells_record(index.cells)),
     }
     return {name: value for name, value in record.items() if value is not None}
 
@@ -100,17 +157,18 @@ def _arrays(key: str, index: Index) -> dict[str, Any]:
 
 
 def _read_per_gene(adata: AnnData, key: str, genes: Genes, names: Any) -> dict[str, Any]:
+    holders = [holder for holder in (adata, adata.raw) if holder is not None]
+    holders = [holder for holder in holders if all(field(key, name) in holder.varm for name in names)]
+    _require_intact([] if holders else [f".varm[{field(key, name)}]" for name in names], "lacks")
     missing = genes.names
-    for holder in (adata, adata.raw):
-        if holder is None or not all(field(key, name) in holder.varm for name in names):
-            continue
+    for holder in holders:
         rows = first_rows(holder.var_names, genes.names)
         if (rows >= 0).all():
             return {name: np.asarray(holder.varm[field(key, name)])[rows] for name in names}
         missing = min(missing, genes.names[rows < 0], key=len)
     raise ValueError(
         f"{len(missing):,} of the index's {len(genes):,} genes are no longer in the reference ({listing(missing)}): "
-        "genes were cut or renamed, or .varm was dropped, after indexing. Index it again, or take get.index first."
+        "genes were cut or renamed after indexing. Index it again, or take get.index first."
     )
 
 

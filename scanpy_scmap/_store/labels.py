@@ -72,7 +72,7 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
 def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
     """The entries of `.uns[key]` that the projection wrote, without the indexes that may stand beside them."""
     entries = read_record(adata, key, "fields").get("entries", ())
-    return read_entries(adata, key, entries)
+    return _loaded({name: adata.uns[key][name] for name in entries if name in adata.uns[key]})
 
 
 def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:
@@ -89,6 +89,19 @@ def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
         )
     scores = np.array(adata.obsm[field(key, "similarities")])
     return pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(types, dtype=object))
+
+
+def read_neighbors(adata: AnnData, key: str) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
+    """The names of each cell's neighbours, None where there is none, and their similarities."""
+    record = read_projection_record(adata, key)
+    if "neighbors" not in record or field(key, "neighbors") not in adata.obsm:
+        own_keys = reference_keys(key, record).values()
+        remedy = f"Pass one reference's key: {listing(own_keys, 20)}." if own_keys else "Project on tl.index_cells."
+        raise KeyError(f"No neighbours are stored under the key {key!r}. {remedy}")
+    rows = np.asarray(adata.obsm[field(key, "neighbors")])
+    places = pd.Index(record["neighbors"]["rows"]).get_indexer(rows.ravel()).reshape(rows.shape)
+    names = as_text([*record["neighbors"]["names"], None])[places]
+    return names, np.asarray(adata.obsm[field(key, "neighbor_similarities")])
 
 
 def as_projection(stored: StoredProjection) -> Projection:
@@ -111,12 +124,6 @@ def as_projection(stored: StoredProjection) -> Projection:
 def categorical(codes: NDArray[Any], names: Any) -> pd.Categorical[Any]:
     """A column that every supported anndata can save, which pandas 3's own strings are not."""
     return pd.Categorical.from_codes(codes, categories=pd.Index(as_text(names), dtype=object))
-
-
-def read_entries(adata: AnnData, key: str, names: Any) -> dict[str, Any]:
-    """Those of the named entries of `.uns[key]` that exist, in memory."""
-    stored = adata.uns[key] if len(names) else {}
-    return _loaded({name: stored[name] for name in names if name in stored})
 
 
 def _types_and_colors(record: dict[str, Any], columns: list[Any]) -> tuple[NDArray[np.object_], NDArray[np.object_]]:

@@ -13,8 +13,9 @@ from scanpy_scmap._input.labels import UNASSIGNED, UNASSIGNED_COLOR
 from scanpy_scmap._projection.labelling import REASONS
 from scanpy_scmap._projection.result import combine
 
+from .cells import as_column
 from .labels import COLUMNS, categorical, read_projection_record, reference_keys
-from .slots import field, read_record, write_record
+from .slots import discard, field, read_record, write_record
 from .votes import remove_vote
 
 if TYPE_CHECKING:
@@ -65,13 +66,6 @@ def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs
         if annotation.colors is not None:
             uns[f"{name}_colors"] = annotation.colors
     return Fields(key, obs, obsm, uns, {**record, "types": types, "colors": colors})
-
-
-def as_column(values: NDArray[Any], categories: NDArray[Any] | None) -> Any:
-    """An annotation's values as AnnData holds them."""
-    if categories is None:
-        return values
-    return pd.Categorical.from_codes(values, categories=pd.Index(categories, dtype=categories.dtype))
 
 
 def combined_fields(
@@ -145,10 +139,8 @@ def _remove_projection(adata: AnnData, key: str) -> None:
     # The usual fields go even if unlisted: anndata.concat keeps them, and drops the list.
     usual: dict[str, Iterable[str]] = {"obs": COLUMNS, "obsm": _ARRAYS, "uns": ()}
     for slot in _SLOTS:
-        holder = getattr(adata, slot)
         for name in {*written.get(slot, ()), *(field(key, name) for name in usual[slot])}:
-            if name in holder:
-                del holder[name]
+            discard(getattr(adata, slot), name)
     if not adata.uns[key]:
         del adata.uns[key]
 

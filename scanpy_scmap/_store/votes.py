@@ -10,7 +10,7 @@ from scanpy_scmap._input.genes import as_text
 from scanpy_scmap._input.labels import UNASSIGNED, UNASSIGNED_COLOR
 
 from .labels import categorical
-from .slots import field, write_record
+from .slots import discard, field, write_record
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -43,5 +43,4 @@ def remove_vote(adata: AnnData, key: str) -> None:
     write_record(adata, key, {}, remove=[_VOTE])
     adata.uns.pop(field(key, _COLORS), None)
     for name in (field(key, _VOTE), field(key, _FRACTION)):
-        if name in adata.obs.columns:
-            del adata.obs[name]
+        discard(adata.obs, name)

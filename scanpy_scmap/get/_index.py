@@ -7,10 +7,18 @@ from scanpy_scmap._store.indexes import index_as_anndata, read_index
 from scanpy_scmap._store.slots import KEY
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from anndata import AnnData
 
 
-def index(adata: AnnData, *, method: Literal["centroids", "cells", "markers"] | None = None, key: str = KEY) -> AnnData:
+def index(
+    adata: AnnData,
+    *,
+    method: Literal["centroids", "cells", "markers"] | None = None,
+    key: str = KEY,
+    transfer: str | Sequence[str] | None = None,
+) -> AnnData:
     """Take a reference's index out as a small AnnData, to save or share.
 
     Parameters
@@ -21,10 +29,14 @@ def index(adata: AnnData, *, method: Literal["centroids", "cells", "markers"] | 
         Which index, where the reference holds several.
     key
         The `key_added` under which it was indexed.
+    transfer
+        For a cell index: the `.obs` columns and `.obsm` embeddings to keep, so that it can transfer them.
+        By default, those given to :func:`~scanpy_scmap.tl.index_cells`.
 
     Returns
     -------
     An object without the cells' data, which :func:`~scanpy_scmap.tl.project` takes as its reference.
+    A cell index keeps its cells' names and features. See :doc:`/index-format`.
 
     Examples
     --------
@@ -36,4 +48,4 @@ def index(adata: AnnData, *, method: Literal["centroids", "cells", "markers"] | 
     (0, 500)
     """
     check_anndata(adata, "reference")
-    return index_as_anndata(KEY, read_index(adata, key, method))
+    return index_as_anndata(KEY, read_index(adata, key, method, transfer))

@@ -8,6 +8,9 @@ from typing import Any
 from scanpy_scmap._input.arguments import check_between
 from scanpy_scmap._messages import listing
 
+UNNAMED = ""
+"""The name of a reference that stands alone."""
+
 
 def by_name(argument: str, value: Any, names: list[str], default: Any = None) -> dict[str, Any]:
     """The value for each of the named references. Those that a mapping leaves out get `default`."""
@@ -15,7 +18,7 @@ def by_name(argument: str, value: Any, names: list[str], default: Any = None) ->
         return dict.fromkeys(names, value)
     unknown = [name for name in value if name not in names]
     if unknown:
-        known = f"the references are {listing(names, 20)}" if any(names) else "there is only one reference"
+        known = f"the references are {listing(names, 20)}" if names != [UNNAMED] else "there is only one reference"
         raise KeyError(f"{argument} names {listing(unknown)}, but {known}.")
     return {name: value.get(name, default) for name in names}
 

@@ -10,7 +10,7 @@ from scanpy_scmap._store.labels import as_projection, read_projection
 from scanpy_scmap._store.projections import combined_fields, fields_of, fields_table, write_new_labels
 from scanpy_scmap._store.slots import KEY, check_writable
 
-from ._per_reference import thresholds_by_name
+from ._per_reference import UNNAMED, thresholds_by_name
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -71,7 +71,7 @@ def reassign(
     if stored.references:
         projection, fields = combined_fields(key, changed, adata.n_obs)
     else:
-        projection, record = changed[""]
+        projection, record = changed[UNNAMED]
         fields = [fields_of(key, projection, record, adata.n_obs)]
     logger.info("%s of %s cells are assigned.", f"{np.sum(projection.reasons < 0):,}", f"{len(projection.reasons):,}")
     if out:
@@ -92,7 +92,7 @@ def _parts(adata: AnnData, stored: StoredProjection) -> dict[str, StoredProjecti
     for part in parts.values():
         if part.record.get("part_of") != stored.key:
             raise ValueError(f"The labels under {part.key!r} were replaced after they were combined. Project again.")
-    return parts or {"": stored}
+    return parts or {UNNAMED: stored}
 
 
 def _with_threshold(stored: StoredProjection, threshold: float | None) -> tuple[Projection, dict[str, Any]]:

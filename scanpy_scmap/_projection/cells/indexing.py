@@ -1,0 +1,50 @@
+"""Keeping the reference cells' features."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from scanpy_scmap._blocks.memory import require_memory
+from scanpy_scmap._input.genes import as_text
+from scanpy_scmap._projection.index import Annotation, Cells, Index
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from scanpy_scmap._blocks.dense import Block
+    from scanpy_scmap._input.conversion import Conversion
+    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._input.labels import Labels
+
+_BYTES_PER_VALUE = 16  # a float32 and its gene, twice while the blocks are joined
+_ALWAYS_FITS = 2**28
+
+
+def build_index(
+    reference: Expression, labels: Labels | None, features: NDArray[np.intp], annotations: dict[str, Annotation]
+) -> Index:
+    """The log values of the features in every cell. With `labels`, every cell has one."""
+    conversion = reference.as_log(features)
+    if reference.n_obs * len(features) * _BYTES_PER_VALUE > _ALWAYS_FITS:
+        sample = reference.sample(256).load(conversion)
+        require_memory(
+            len(sample.data) / len(sample) * reference.n_obs * _BYTES_PER_VALUE,
+            f"An index of {reference.n_obs:,} cells on {len(features):,} genes",
+            "Index fewer cells with max_cells_per_type or mask_obs, or fewer genes.",
+        )
+    values = sparse.vstack(list(reference.map(partial(_features, conversion), "Indexing cells")), format="csr")
+    rows = np.arange(reference.n_obs) if reference.cells is None else reference.cells
+    codes = np.zeros(reference.n_obs, np.int32) if labels is None else labels.codes.astype(np.int32)
+    types, colors = (as_text([]), as_text([])) if labels is None else (labels.types, labels.colors)
+    cells = Cells(values, codes, as_text(reference.obs_names[rows]), rows, annotations)
+    return Index("cells", reference.genes.take(features), types, colors, reference.log_scale, {}, cells=cells)
+
+
+def _features(conversion: Conversion, block: Block, _: slice) -> Any:
+    values = sparse.csr_matrix(conversion(block).to_scipy(), dtype=np.float32, copy=True)
+    values.sort_indices()
+    return values
