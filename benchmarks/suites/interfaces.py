@@ -92,5 +92,5 @@ def bench_web():
             cells.write_h5ad(labels.with_suffix(".h5ad"))
 
         megabytes = (query.stat().st_size + reference.stat().st_size) / 1e6
-        report(f"web: upload and check {megabytes:.0f} MB", seconds(upload), "s")
+        report(f"web: send, store and check {megabytes:.0f} MB", seconds(upload), "s")
         compare("web: a job of 40,000 cells, with its plots", job, "read, call and write, warm", in_process)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from .tasks import Task
 
 _WORK = "scanpy_scmap.web.work"
-_PRELOADED = [_WORK, "scanpy", "scanpy_scmap.tl._annotate"]
+_PRELOADED = ["scanpy_scmap.web.preload", "scanpy_scmap.tl._annotate"]
 _CHECK_SECONDS = 0.1
 _log = logging.getLogger("scmap.server")
 
