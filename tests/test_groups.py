@@ -59,8 +59,7 @@ def test_markers_match_r(name):
 
 def test_sox2_and_cdx2_mark_the_two_blastocyst_clusters():
     deng = dataset("embryo_deng")
-    scm.pp.dropout_features(deng, method="m3drop")
-    scm.tl.cluster_cells(deng, 4)
+    scm.tl.cluster_cells(deng, 4, mask=m3drop_genes("deng"))
     markers = scm.tl.auc_markers(deng, "scmap_cluster")
     inner, outer = markers.loc[["Sox2", "Cdx2"], "group"]
     assert inner != outer

@@ -212,6 +212,20 @@ def test_similarity_shows_the_threshold_and_counts(labelled, reference):
     assert texts(scm.pl.similarity(labelled, groupby="donor", show=False).get_yticklabels()) == ["0", "1", "2"]
 
 
+@pytest.mark.parametrize("methods", [("centroids", "centroids"), ("centroids", "markers", "cells")])
+def test_several_references_of_any_kind(query, reference, methods):
+    indexes = {
+        f"r{i}": getattr(scm.tl, f"index_{method}")(reference, "label", out=True) for i, method in enumerate(methods)
+    }
+    with without_advice():
+        scm.tl.project(with_samples(query), indexes)
+    for key in ("scmap", "scmap_r1", f"scmap_r{len(methods) - 1}"):
+        assert all(plot(query, key=key, show=False).has_data() for plot in LABEL_PLOTS.values())
+        plt.close("all")
+    each = query.uns["scmap"]["references"]["threshold"].tolist()
+    assert thresholds(scm.pl.similarity(query, show=False)) == (each if len(set(methods)) > 1 else [0.7])
+
+
 def test_composition_table(labelled):
     labelled.obs.loc[labelled.obs_names[0], "donor"] = np.nan
     kept = labelled[labelled.obs["scmap_label"] != labelled.obs["scmap_label"].cat.categories[0]]

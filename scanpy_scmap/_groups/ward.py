@@ -73,7 +73,7 @@ def _dense(conversion: Conversion, block: Block, cells: slice) -> tuple[slice, N
 
 
 def _distances(points: NDArray[np.float64], n_jobs: int | None) -> NDArray[np.float64]:
-    """As SciPy's `pdist`, through matrix products, which are some twenty times faster."""
+    """As SciPy's `pdist`, through matrix products, which are several times faster."""
     centred = np.subtract(points, points.mean(axis=0), order="C")  # or the products would cancel digits
     n, bands = len(points), range(0, len(points), _BAND_ROWS)
     distances = np.empty(n * (n - 1) // 2)
