@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import scanpy_scmap as scm
 from scanpy_scmap._messages import listing
-from scanpy_scmap._store.indexes import read_index
+from scanpy_scmap._store.indexes import held_methods, read_index
 from scanpy_scmap._store.slots import KEY, field, read_record
 
 from .formats import ending, format_of
 from .mistakes import InputError, blaming
 from .reading import group_columns, read_data
-from .references import held_methods, prepare
+from .references import prepare
 from .writing import write_h5ad, write_table
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def likely_clusters(columns: Iterable[str]) -> str | None:
 
 
 def _check_threshold(threshold: float | None, indexes: Iterable[AnnData]) -> None:
-    methods = sorted({method for index in indexes for method in held_methods(index)})
+    methods = sorted({method for index in indexes for method in held_methods(index, KEY)})
     if threshold is not None and len(methods) > 1:
         raise InputError(
             "threshold",

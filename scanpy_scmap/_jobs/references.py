@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 from anndata import AnnData
 
 import scanpy_scmap as scm
+from scanpy_scmap._input.matrices import matrix_names
 from scanpy_scmap._messages import listing, warn
+from scanpy_scmap._store.index_files import read_index_file
+from scanpy_scmap._store.indexes import held_methods, index_as_anndata
 from scanpy_scmap._store.slots import KEY
 
 from .mistakes import InputError, blaming
 from .reading import group_columns, read_data
-from .request import DEFAULT_METHOD, METHODS
+from .request import DEFAULT_METHOD
 
 if TYPE_CHECKING:
     from .reading import Data
@@ -37,12 +40,15 @@ def prepare(reference: Reference, indexing: Indexing, *, with_features: bool = F
     if source is None or reference.centroid_table:
         with blaming(reference.field):
             index = scm.datasets.reference(reference.name) if source is None else scm.read_centroids(source.path)
-        return Prepared(reference.name, _stored_index(index, reference, indexing.method))
+        _stored_method(index, reference, indexing.method)
+        return Prepared(reference.name, index)
 
     data = read_data(source, reference.field)
     adata = data.adata
-    if held_methods(adata) and not data.label_columns and not (has_cells(adata) and reference.groupby):
-        return Prepared(reference.name, _stored_index(adata, reference, indexing.method), _without_cells(adata))
+    if held_methods(adata, KEY) and not data.label_columns and not (has_cells(adata) and reference.groupby):
+        with blaming(reference.field):  # from the file, which verifies its checksum
+            stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
+        return Prepared(reference.name, index_as_anndata(KEY, stored), _without_cells(adata))
 
     groupby = _label_column(data, reference)
     with blaming(reference.field, f"{reference.name}: "):
@@ -52,15 +58,9 @@ def prepare(reference: Reference, indexing: Indexing, *, with_features: bool = F
     return Prepared(reference.name, index, _without_cells(adata))
 
 
-def held_methods(adata: AnnData) -> list[str]:
-    """The kinds of index that an object holds, the default first."""
-    record = adata.uns.get(KEY)
-    return [method for method in METHODS if isinstance(record, dict) and method in record]
-
-
 def has_cells(adata: AnnData) -> bool:
     """Whether the object is more than a saved index."""
-    return adata.n_obs > 0 and len(adata.obs.columns) > 0
+    return bool(matrix_names(adata))
 
 
 def dropout_genes(adata: AnnData, source: Source, indexing: Indexing) -> AnnData | None:
@@ -82,16 +82,15 @@ def _build_index(adata: AnnData, groupby: str, source: Source, indexing: Indexin
     return getattr(scm.tl, f"index_{method}")(adata, groupby, n_jobs=indexing.n_jobs, out=True, **source.options)
 
 
-def _stored_index(adata: AnnData, reference: Reference, method: str | None) -> AnnData:
-    held = held_methods(adata)
+def _stored_method(adata: AnnData, reference: Reference, method: str | None) -> str:
+    held = held_methods(adata, KEY)
     if method is not None and method not in held:
         raise InputError(
             "method",
             f"{reference.name} is indexed for the method {listing(held)}, not {method!r}. "
             "Choose that method or the default, or give labelled cells as the reference.",
         )
-    with blaming(reference.field, f"{reference.name}: "):
-        return scm.get.index(adata, method=method or held[0])  # type: ignore[arg-type]
+    return method or (DEFAULT_METHOD if DEFAULT_METHOD in held else held[0])
 
 
 def _label_column(data: Data, reference: Reference) -> str:

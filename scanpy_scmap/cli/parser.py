@@ -29,7 +29,18 @@ OPTION_OF_FIELD = {
     "cells-genes-in": "--genes-in",
 }
 _FILES = "h5ad, zarr, 10x HDF5, a 10x matrix folder, or a CSV or TSV table, gzipped or not"
-_SELECTORS = ("linear", "m3drop", "danb", "brennecke", "danb_variance", "gini", "pca", "correlation", "consensus")
+_SELECTORS = (
+    "linear",
+    "m3drop",
+    "danb",
+    "brennecke",
+    "danb_variance",
+    "gini",
+    "pca",
+    "correlation",
+    "consensus",
+    "random",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -107,7 +118,13 @@ def _features(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("cells", type=Path, metavar="CELLS", help=_FILES)
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a table of all genes, best first (.csv, .tsv)")
-    add("--method", choices=_SELECTORS, default="linear", metavar="NAME", help=f"{', '.join(_SELECTORS)}")
+    add(
+        "--method",
+        choices=_SELECTORS,
+        default="linear",
+        metavar="NAME",
+        help=f"{', '.join(_SELECTORS)} (default: linear)",
+    )
     add("--n-top-genes", type=_number(int, 1), metavar="N", help="how many genes to select")
     add("--fdr", type=_number(float, 0, 1), metavar="Q", help="for a test: select by this false discovery rate")
     _running(parser)

@@ -9,11 +9,13 @@ from scanpy_scmap._jobs.annotation import annotate, likely_clusters
 from scanpy_scmap._jobs.formats import format_of
 from scanpy_scmap._jobs.mistakes import InputError, blaming, listening, reading
 from scanpy_scmap._jobs.reading import group_columns, read_data
-from scanpy_scmap._jobs.references import has_cells, held_methods
+from scanpy_scmap._jobs.references import has_cells
 from scanpy_scmap._jobs.report import report_body, report_page
 from scanpy_scmap._jobs.request import Source
 from scanpy_scmap._jobs.tables import column_names
 from scanpy_scmap._jobs.writing import write_h5ad
+from scanpy_scmap._store.indexes import held_methods
+from scanpy_scmap._store.slots import KEY
 from scanpy_scmap._tables import read_text
 
 from .screening import reason_to_refuse
@@ -44,7 +46,7 @@ def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: floa
     if kind in ("table", "10x matrix"):  # these have no columns to offer, and are slow to read twice
         return _offer(kind, []) | {"table": kind == "table"}
     adata = read_data(Source(path), field).adata
-    if field == "reference" and (methods := held_methods(adata)) and not has_cells(adata):
+    if field == "reference" and (methods := held_methods(adata, KEY)) and not has_cells(adata):
         return _offer(f"a saved index ({', '.join(methods)})", []) | {"index": True}
     return _offer(f"{adata.n_obs:,} cells, {adata.n_vars:,} genes", group_columns(adata.obs))
 

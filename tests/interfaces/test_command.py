@@ -161,6 +161,20 @@ def test_a_saved_index_labels_as_its_cells_do(method):
     assert_same_labels(labels_of("toy_query.h5ad -r index.h5ad -g label"), direct)
 
 
+def test_a_damaged_index_is_refused(reference, refusal):
+    index = scm.get.index(reference)
+    index.varm["scmap_centroids"][0, 0] += 1
+    index.write_h5ad("index.h5ad")
+    assert "index.h5ad is damaged" in refusal("annotate toy_query.h5ad -r index.h5ad -o x.csv")
+
+
+def test_an_indexed_reference_serves_as_it_is(reference, query):
+    reference.write_h5ad("indexed.h5ad")
+    labels = labels_of("toy_query.h5ad -r indexed.h5ad --report report.html")
+    assert_same_labels(labels, scm.tl.project(query, reference, out=True))
+    assert "The labels rest on them" in Path("report.html").read_text("utf-8")
+
+
 def test_several_references(reference, query, expected, refusal):
     scm.get.index(reference).write_h5ad("small.h5ad")
     reference.obs.columns = ["kind"]
@@ -244,9 +258,9 @@ def test_a_large_file_is_never_held_whole(query):
     assert peak < x.nbytes * 0.6
 
 
-def test_the_report(query):
+def test_the_report(query, expected):
     query.obs["leiden"] = query.obs["label"]
-    query[query.obs["label"] != "beta"].copy().write_h5ad("q.h5ad")
+    query[expected["scmap_nearest"] != "beta"].copy().write_h5ad("q.h5ad")
     labels = labels_of(f"q.h5ad {TOY} --report report.html")
     page = Path("report.html").read_text("utf-8")
     text = " ".join(re.sub("<[^>]+>", " ", page).split())
