@@ -6,13 +6,16 @@ import inspect
 import logging
 import sys
 import warnings
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Iterator
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
+_prefix = ContextVar("prefix", default="")
 
 
 class ScmapWarning(UserWarning):
@@ -45,7 +48,20 @@ def warn(message: str) -> None:
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, ScmapWarning, stacklevel=level)
+    warnings.warn(_prefix.get() + message, ScmapWarning, stacklevel=level)
+
+
+@contextmanager
+def prefixed(prefix: str) -> Iterator[None]:
+    """Start our warnings and errors from this thread with `prefix`."""
+    token = _prefix.set(prefix)
+    try:
+        yield
+    except (ValueError, KeyError, TypeError) as error:
+        error.args = (f"{prefix}{error.args[0] if error.args else ''}", *error.args[1:])
+        raise
+    finally:
+        _prefix.reset(token)
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:
