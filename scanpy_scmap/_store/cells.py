@@ -17,6 +17,7 @@ from scanpy_scmap._input.genes import as_text
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.index import Annotation, Cells
 
+from .integrity import damage
 from .slots import field
 
 if TYPE_CHECKING:
@@ -59,10 +60,7 @@ def read_cells(adata: AnnData, key: str, record: Mapping[str, Any], transfer: It
     """The indexed cells, in the order in which they were indexed. `transfer` defaults to what was asked then."""
     codes = np.asarray(record["codes"], np.int32)
     if field(key, VALUES) not in adata.obsm or field(key, NUMBER) not in adata.obs.columns:
-        raise ValueError(
-            f"The cell index is damaged: .obsm[{field(key, VALUES)!r}] or .obs[{field(key, NUMBER)!r}] is gone. "
-            "Index the reference again."
-        )
+        raise damage(f".obsm[{field(key, VALUES)!r}] or .obs[{field(key, NUMBER)!r}] is gone")
     rows = _rows(in_memory(adata.obs, field(key, NUMBER)).fillna(-1).to_numpy(np.intp), len(codes))
     values = sparse.csr_matrix(_computed(adata.obsm[field(key, VALUES)]), dtype=np.float32)
     if not np.array_equal(rows, np.arange(adata.n_obs)):

@@ -13,8 +13,8 @@ from anndata.io import read_elem
 from scipy import sparse
 
 from .cells import VALUES, transfer_names
-from .checksum import checksum
 from .indexes import check_format, held_methods, read_index
+from .integrity import checksum
 from .slots import field, read_record
 
 if TYPE_CHECKING:

@@ -16,15 +16,14 @@ from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.index import METHODS, Index
 
 from .cells import cells_alone, cells_record, read_cells, write_cells
-from .checksum import checksum
 from .features import flagged_genes
+from .integrity import check_record, check_sizes, checksum, damage
 from .slots import field, read_record, write_per_gene, write_record
 
 if TYPE_CHECKING:
     from scanpy_scmap._input.expression import Expression
 
 FORMAT = 1
-_REQUIRED = ("genes", "named_by_symbol", "types", "colors", "scale")
 
 
 def write_index(adata: AnnData, key: str, index: Index, expression: Expression, provenance: Mapping[str, Any]) -> None:
@@ -40,9 +39,8 @@ def write_index(adata: AnnData, key: str, index: Index, expression: Expression, 
 def index_as_anndata(key: str, index: Index) -> AnnData:
     """The index alone, ready to be saved."""
     var = pd.DataFrame(index=pd.Index(as_text(index.genes.names), dtype=object))
-    obs, obsm, uns = pd.DataFrame(index=pd.Index([], dtype=object)), {}, {}  # type: ignore[var-annotated]
-    if index.cells is not None:
-        obs, obsm, uns = cells_alone(key, index.cells)
+    no_cells = pd.DataFrame(index=pd.Index([], dtype=object))
+    obs, obsm, uns = (no_cells, {}, {}) if index.cells is None else cells_alone(key, index.cells)
     uns[key] = {"format": FORMAT, index.method: _record(index)}
     return AnnData(obs=obs, var=var, obsm=obsm, varm=_arrays(key, index), uns=uns)
 
@@ -51,14 +49,14 @@ def read_index(adata: AnnData, key: str, method: str | None, transfer: Any = Non
     """The index of that kind, or the only one. `transfer` names what a cell index should bring along."""
     method = _choose_method(adata, key, method)
     record = read_record(adata, key, method)
-    _require_intact([name for name in _required_entries(method) if name not in record], "lacks")
+    check_record(record, method)
     genes = _genes(record)
     per_gene = _read_per_gene(adata, key, genes, record.get("per_gene", ()))
     cells = read_cells(adata, key, record, transfer) if method == "cells" else None
     _warn_if_flags_changed(adata, genes, record.get("params", {}).get("features_key"))
     types, colors = as_text(record["types"]), as_text(record["colors"])
     index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, record.get("extra", {}), cells)
-    _require_intact(_misfits(index), "does not fit its own")
+    check_sizes(index)
     return index
 
 
@@ -72,36 +70,12 @@ def check_format(adata: AnnData, key: str) -> None:
     """Refuse an index from a later release."""
     stored = adata.uns.get(key)
     version = np.asarray(stored.get("format", FORMAT) if isinstance(stored, Mapping) else FORMAT)
-    _require_intact([] if version.ndim == 0 and version.dtype.kind in "iuf" else ["format"], "has no number as its")
+    if version.ndim or version.dtype.kind not in "iuf":
+        raise damage("its format is no number")
     if version > FORMAT:
         raise ValueError(
             f"This index has format {version}, and this release reads up to {FORMAT}. Upgrade scanpy_scmap."
         )
-
-
-def _required_entries(method: str) -> tuple[str, ...]:
-    return (*_REQUIRED, "codes" if method == "cells" else "per_gene")
-
-
-def _misfits(index: Index) -> list[str]:
-    """The parts whose size is not what the genes and types call for. Kernels do not check their bounds."""
-    n_genes, n_types, cells = len(index.genes), len(index.types), index.cells
-    fits = {"colors": len(index.colors) == n_types}
-    if index.method == "centroids":
-        fits["centroids"] = np.shape(index.per_gene.get("centroids", ())) == (n_genes, n_types)
-    if cells is not None:
-        columns = cells.values.indices
-        fits["cells"] = (
-            cells.values.shape[1] == n_genes and 0 <= columns.min(initial=0) <= columns.max(initial=0) < n_genes
-        )
-        fits["cells"] &= bool((np.diff(cells.values.indptr) >= 0).all())
-        fits["codes"] = 0 <= cells.codes.min(initial=0) <= cells.codes.max(initial=0) < max(n_types, 1)
-    return [name for name, fit in fits.items() if not fit]
-
-
-def _require_intact(faults: list[str], verb: str) -> None:
-    if faults:
-        raise ValueError(f"The index is damaged: it {verb} {listing(faults)}. Copy or build it again.")
 
 
 def _choose_method(adata: AnnData, key: str, method: str | None) -> str:
@@ -129,11 +103,13 @@ def _holds_index(adata: AnnData, key: str) -> bool:
 def _record(index: Index) -> dict[str, Any]:
     genes, names = index.genes, as_text(index.genes.names)
     named_by_symbol = genes.symbols is not None and np.array_equal(genes.symbols, names)
+    named_by_id = genes.ensembl is not None and np.array_equal(genes.ensembl, names)
     record = {
         "genes": names,
         "named_by_symbol": named_by_symbol,
         "symbols": None if named_by_symbol else genes.symbols,
-        "ensembl": genes.ensembl,
+        "named_by_id": named_by_id,
+        "ensembl": None if named_by_id else genes.ensembl,
         "with_copies": as_text(sorted(genes.copied_symbols)) if genes.copied_symbols else None,
         "types": index.types,
         "colors": index.colors,
@@ -148,8 +124,9 @@ def _record(index: Index) -> dict[str, Any]:
 
 def _genes(record: Mapping[str, Any]) -> Genes:
     symbols = record["genes"] if record["named_by_symbol"] else record.get("symbols")
+    ensembl = record["genes"] if record["named_by_id"] else record.get("ensembl")
     names = pd.Index(record["genes"], dtype=object)
-    return Genes(names, symbols, record.get("ensembl"), frozenset(record.get("with_copies", ())))
+    return Genes(names, symbols, ensembl, frozenset(record.get("with_copies", ())))
 
 
 def _arrays(key: str, index: Index) -> dict[str, Any]:
@@ -159,7 +136,8 @@ def _arrays(key: str, index: Index) -> dict[str, Any]:
 def _read_per_gene(adata: AnnData, key: str, genes: Genes, names: Any) -> dict[str, Any]:
     holders = [holder for holder in (adata, adata.raw) if holder is not None]
     holders = [holder for holder in holders if all(field(key, name) in holder.varm for name in names)]
-    _require_intact([] if holders else [f".varm[{field(key, name)}]" for name in names], "lacks")
+    if not holders:
+        raise damage(f"its arrays in .varm ({listing(field(key, name) for name in names)}) are not all there")
     missing = genes.names
     for holder in holders:
         rows = first_rows(holder.var_names, genes.names)

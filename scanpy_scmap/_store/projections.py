@@ -92,7 +92,7 @@ def combined_fields(
 
 def fields_table(adata: AnnData, all_fields: Sequence[Fields]) -> pd.DataFrame:
     """What `out=True` returns: the `.obs` columns, and the columns of the documented `.obsm` arrays."""
-    columns = {}
+    columns: dict[str, Any] = {}
     for fields in all_fields:
         columns |= {field(fields.key, name): values for name, values in fields.obs.items()}
         for name, array in fields.obsm.items():
@@ -147,7 +147,7 @@ def _remove_projection(adata: AnnData, key: str) -> None:
 
 def _shared(all_params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     first, *others = all_params
-    return {name: value for name, value in first.items() if all(np.array_equal(value, o.get(name)) for o in others)}
+    return {name: value for name, value in first.items() if all(np.array_equal(value, o.get(name, ())) for o in others)}
 
 
 def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: NDArray[np.intp]) -> pd.DataFrame:

@@ -37,7 +37,7 @@ def neighbors(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
     >>> scm.pp.dropout_features(reference)
     >>> scm.tl.index_cells(reference, "bulk_labels")
     >>> scm.tl.project(query, reference)
-    >>> neighbors(query).shape
+    >>> scm.get.neighbors(query).shape
     (2000, 4)
     """
     check_anndata(adata, "query")
