@@ -17,7 +17,7 @@ from scanpy_scmap._store.slots import KEY
 
 from .mistakes import InputError, blaming
 from .reading import group_columns, read_data
-from .request import DEFAULT_METHOD
+from .request import DEFAULT_METHOD, DROPOUT_SELECTORS
 
 if TYPE_CHECKING:
     from .reading import Data
@@ -114,7 +114,7 @@ def _label_column(data: Data, reference: Reference) -> str:
 
 def _without_cells(adata: AnnData) -> AnnData | None:
     record = adata.uns.get(KEY, {}).get("features")
-    if record is None:
+    if record is None or record["params"]["method"] not in DROPOUT_SELECTORS:
         return None
     var = adata.raw.var if record["input"]["matrix"] == "raw" else adata.var
     return AnnData(var=var, uns={KEY: {"features": record}})

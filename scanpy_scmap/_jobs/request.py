@@ -14,6 +14,8 @@ METHODS = {
     "cells": "Nearest cells (scmap-cell)",
 }
 DEFAULT_METHOD = "markers"
+DROPOUT_SELECTORS = ("linear", "m3drop", "danb")
+VARIATION_SELECTORS = ("brennecke", "danb_variance", "gini", "pca", "correlation", "consensus", "random")
 SCALES = ("counts", "linear", "log")
 ORIENTATIONS = ("rows", "columns")
 

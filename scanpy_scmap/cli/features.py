@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import scanpy_scmap as scm
 from scanpy_scmap._jobs.reading import read_data
+from scanpy_scmap._jobs.request import DROPOUT_SELECTORS
 from scanpy_scmap._jobs.writing import TABLE_ENDINGS, atomically, check_output, write_table
 from scanpy_scmap._messages import logger
 
@@ -14,14 +15,12 @@ from .sources import source_of
 if TYPE_CHECKING:
     from argparse import Namespace
 
-_BY_DROPOUT = ("linear", "m3drop", "danb")
-
 
 def run(args: Namespace) -> None:
     """Select genes, and write every gene's row, best first."""
     source = source_of(args.cells, vars(args))
     check_output(args.output, TABLE_ENDINGS, source.paths, force=args.force)
-    select: Any = scm.pp.dropout_features if args.method in _BY_DROPOUT else scm.pp.variable_features
+    select: Any = scm.pp.dropout_features if args.method in DROPOUT_SELECTORS else scm.pp.variable_features
     genes = select(
         read_data(source, "cells").adata,
         method=args.method,

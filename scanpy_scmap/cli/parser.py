@@ -7,7 +7,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from scanpy_scmap._jobs.request import METHODS, ORIENTATIONS, SCALES
+from scanpy_scmap._jobs.request import DROPOUT_SELECTORS, METHODS, ORIENTATIONS, SCALES, VARIATION_SELECTORS
 from scanpy_scmap._version import __version__
 from scanpy_scmap.web.limits import Limits
 
@@ -29,18 +29,7 @@ OPTION_OF_FIELD = {
     "cells-genes-in": "--genes-in",
 }
 _FILES = "h5ad, zarr, 10x HDF5, a 10x matrix folder, or a CSV or TSV table, gzipped or not"
-_SELECTORS = (
-    "linear",
-    "m3drop",
-    "danb",
-    "brennecke",
-    "danb_variance",
-    "gini",
-    "pca",
-    "correlation",
-    "consensus",
-    "random",
-)
+_SELECTORS = (*DROPOUT_SELECTORS, *VARIATION_SELECTORS)
 
 
 class _Parser(argparse.ArgumentParser):
