@@ -1,4 +1,4 @@
-"""What every selector returns, and how genes are picked from it."""
+"""What every selector returns."""
 
 from __future__ import annotations
 
@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 
     from .statistics import GeneStatistics
 
-DEFAULT_TOP_GENES = 500
-
 
 @dataclass(frozen=True)
 class Ranking:
@@ -24,21 +22,35 @@ class Ranking:
     """The genes that take part, best first."""
     statistics: GeneStatistics
     fit: dict[str, Any] = field(default_factory=dict)
-
-    def columns(self, n_selected: int) -> dict[str, NDArray[Any]]:
-        """The per-gene results, with the best `n_selected` flagged."""
-        rank = np.full(len(self.score), np.nan)
-        rank[self.order] = np.arange(1, len(self.order) + 1)
-        return {
-            "feature": rank <= n_selected,
-            "score": self.score,
-            "rank": rank,
-            "mean": self.statistics.mean,
-            "dropout_rate": self.statistics.dropout_rate,
-        }
+    pval: NDArray[np.float64] | None = None
+    details: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """Per-gene results that only this selector has."""
 
 
 def highest_first(score: NDArray[np.float64]) -> NDArray[np.intp]:
     """The genes that have a score, by falling score and then by gene order."""
     scored = np.flatnonzero(~np.isnan(score))
     return scored[np.argsort(-score[scored], kind="stable")]
+
+
+def positions(order: NDArray[np.intp], n_genes: int) -> NDArray[np.float64]:
+    """Each gene's place in `order`, from 1; NaN for the others."""
+    places = np.full(n_genes, np.nan)
+    places[order] = np.arange(1, len(order) + 1)
+    return places
+
+
+def spread(values: NDArray[Any], where: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """The values at the places where `where` is True, and NaN between them."""
+    everywhere = np.full(len(where), np.nan)
+    everywhere[where] = values
+    return everywhere
+
+
+def require_genes(genes: NDArray[np.bool_], least: int, method: str, kind: str = "detected") -> None:
+    """Refuse a method that is left with too few genes."""
+    if genes.sum() < least:
+        raise ValueError(
+            f"The {method} method needs at least {least} {kind} genes, and found {genes.sum()}. "
+            "Check mask, mask_obs and the filters applied so far."
+        )

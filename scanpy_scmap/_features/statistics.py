@@ -27,6 +27,24 @@ class GeneStatistics:
     mean: NDArray[np.float64]
     dropout_rate: NDArray[np.float64]
 
+    def with_some_zeros(self, allowed: NDArray[np.bool_], n_cells: int) -> NDArray[np.bool_]:
+        """The allowed genes that are zero in some cells but not all. Refuses too few to fit a curve to."""
+        genes = allowed & (self.dropout_rate > 0) & (self.dropout_rate < 1)
+        if genes.sum() < 3 or np.ptp(self.mean[genes]) == 0:
+            raise ValueError(
+                "Dropout-based selection needs genes that are zero in some cells and not in others, and found "
+                f"{genes.sum()} in {n_cells:,} cells. Bulk and imputed data have no such zeros: use tl.annotate, "
+                "which needs no selection, or pass your own genes to tl.index_centroids as mask."
+            )
+        return genes
+
+
+def fit_line(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[float, float]:
+    """The intercept and slope, by least squares."""
+    centred = x - x.mean()
+    slope = (centred * y).sum() / (centred**2).sum()
+    return float(y.mean() - slope * x.mean()), float(slope)
+
 
 def gene_statistics(expression: Expression, conversion: Callable[[Block], Rows]) -> GeneStatistics:
     """Summarise the converted values of every gene."""

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from scanpy_scmap._input.expression import Expression
 
 _RECORD = "features"
-_COLUMNS = ("feature", "score", "rank", "mean", "dropout_rate", "pval", "qval")
+_COLUMNS = ("feature", "score", "rank", "mean", "dropout_rate", "pval", "qval", "cv2", "spike_in", "gini")
 
 
 def write_features(
@@ -47,7 +47,9 @@ def read_features(adata: AnnData, key: str) -> tuple[pd.DataFrame, dict[str, Any
     record = read_record(adata, key, _RECORD)
     tables = [table for table in _gene_tables(adata) if field(key, "feature") in table.columns]
     if not record or not tables:
-        raise KeyError(f"No gene selection is stored under {key!r}. Run pp.dropout_features first.")
+        raise KeyError(
+            f"No gene selection is stored under {key!r}. Run pp.dropout_features or pp.variable_features first."
+        )
     table = max(tables, key=len)
     present = [name for name in _COLUMNS if field(key, name) in table.columns]
     return pd.DataFrame({name: np.asarray(table[field(key, name)]) for name in present}, index=table.index), record

@@ -1,28 +1,49 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scanpy_scmap._features.curves import CURVES, MichaelisMenten
+from scanpy_scmap._input.arguments import check_choice
 from scanpy_scmap._store.features import read_features
 from scanpy_scmap._store.slots import KEY
 
-from ._axes import ACCENT, INK, MUTED, axes_or_new, finish, wants_showing
+from ._axes import INK, axes_or_new, finish, wants_showing
+from ._genes import scatter_genes
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    import pandas as pd
     from anndata import AnnData
     from matplotlib.axes import Axes
 
+    from scanpy_scmap._features.curves import CurveName
 
-def dropout_curve(adata: AnnData, *, key: str = KEY, ax: Axes | None = None, show: bool | None = None) -> Axes | None:
-    """Plot each gene's zeros against its mean, with the fit and the selected genes.
+_STYLES = {"michaelis_menten": (INK, "-"), "logistic": ("#00798c", "--"), "exponential": ("#e09f3e", "-.")}
+
+
+def dropout_curve(
+    adata: AnnData,
+    *,
+    fits: CurveName | Iterable[CurveName] = (),
+    key: str = KEY,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """Plot each gene's zeros against its mean, with the method's curve and the selected genes.
 
     Parameters
     ----------
     adata
-        An object on which :func:`~scanpy_scmap.pp.dropout_features` has run.
+        An object on which :func:`~scanpy_scmap.pp.dropout_features` has run. Genes from
+        :func:`~scanpy_scmap.pp.variable_features` are shown beside the Michaelis-Menten curve.
+    fits
+        Further curves: `"michaelis_menten"`, `"logistic"` or `"exponential"`. They need un-logged means,
+        which every method but `"linear"` has.
     key
-        The `key_added` of that call.
+        The `key_added` of the selection.
     ax
         The axes to draw in.
     show
@@ -32,19 +53,48 @@ def dropout_curve(adata: AnnData, *, key: str = KEY, ax: Axes | None = None, sho
     --------
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> adata = sc.datasets.pbmc68k_reduced()
-    >>> scm.pp.dropout_features(adata, n_top_genes=100)
-    >>> ax = scm.pl.dropout_curve(adata, show=False)
+    >>> scm.pp.dropout_features(adata, method="m3drop", n_top_genes=100)
+    >>> ax = scm.pl.dropout_curve(adata, fits=["logistic", "exponential"], show=False)
     """
+    curves = [fits] if isinstance(fits, str) else list(fits)
+    for name in curves:
+        check_choice("fits", name, CURVES)
     genes, record = read_features(adata, key)
-    genes = genes[genes["score"].notna()]
+    genes, method = genes[genes["score"].notna()], record["params"]["method"]
+    if curves and method == "linear":
+        raise ValueError("Those fits need un-logged means. Select genes with method='m3drop' to compare them.")
+    if not genes["dropout_rate"].any():
+        raise ValueError("No gene has a zero, so there is no dropout curve. See pl.mean_variance instead.")
+
     show = wants_showing(show, ax)
     ax = axes_or_new(ax)
-    for selected, color, name in ((False, MUTED, "Other genes"), (True, ACCENT, "Selected")):
-        part = genes[genes["feature"] == selected]
-        label = f"{name} ({len(part):,})"
-        ax.scatter(part["mean"], np.log2(100 * part["dropout_rate"]), s=8, c=color, lw=0, label=label, rasterized=True)
+    if method == "linear":
+        _draw_linear(ax, genes, record)
+    else:
+        scatter_genes(ax, genes["feature"], genes["mean"], genes["dropout_rate"])
+        if method == "danb":
+            by_mean = genes.sort_values("mean")
+            ax.plot(by_mean["mean"], by_mean["dropout_rate"] - by_mean["score"], color="#5b4b9a", lw=1.8, label="DANB")
+        _draw_curves(ax, genes, curves if method == "danb" else ["michaelis_menten", *curves], record)
+        unit = "count" if method.startswith("danb") else "normalised expression"
+        ax.set(xscale="log", xlabel=f"Mean {unit}", ylabel="Share of cells at zero")
+    ax.legend(frameon=False, markerscale=2, loc="lower left", fontsize="small")
+    return finish(ax, show)
+
+
+def _draw_linear(ax: Axes, genes: pd.DataFrame, record: dict[str, Any]) -> None:
+    scatter_genes(ax, genes["feature"], genes["mean"], np.log2(100 * genes["dropout_rate"]))
     ends = np.array([genes["mean"].min(), genes["mean"].max()])
     ax.plot(ends, record["intercept"] + record["slope"] * ends, color=INK, lw=1.5, label="Linear fit")
     ax.set(xlabel="Mean log expression", ylabel="log2(% of cells at zero)")
-    ax.legend(frameon=False, markerscale=2, loc="lower left")
-    return finish(ax, show)
+
+
+def _draw_curves(ax: Axes, genes: pd.DataFrame, names: Iterable[str], record: dict[str, Any]) -> None:
+    mean, dropout_rate = genes["mean"].to_numpy(), genes["dropout_rate"].to_numpy()
+    grid = np.geomspace(mean.min(), mean.max(), 300)
+    for name in dict.fromkeys(names):
+        # The test's own constant stands, even if genes have been cut away since.
+        tested = name == "michaelis_menten" and "k" in record
+        curve = MichaelisMenten(record["k"]) if tested else CURVES[name](mean, dropout_rate)
+        color, line = _STYLES[name]
+        ax.plot(grid, curve(grid), color=color, ls=line, lw=1.5, label=str(curve))

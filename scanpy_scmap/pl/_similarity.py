@@ -106,6 +106,7 @@ def similarity(
         name_ticks(axes.yaxis, texts, height, rows + 0.15)
         axes.spines[["left", "right"]].set_visible(False)
     ax.tick_params(axis="x", labelsize=FONT)
+    ax.locator_params(axis="x", nbins=5)
     _write_above(ax, "Assigned", (1, -0.6), ax.get_yaxis_transform(), ha="left")
     n_blank = np.all([(part.labels.codes >= 0) & np.isnan(part.similarity) for part in parts.values()], axis=0).sum()
     by = "Nearest type" if groups is None else groups.column
