@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from .tasks import Task
 
 _WORK = "scanpy_scmap.web.work"
-_PRELOADED = ["scanpy_scmap.web.preload", "scanpy_scmap.tl._annotate"]
 _CHECK_SECONDS = 0.1
 _log = logging.getLogger("scmap.server")
 
@@ -43,7 +42,7 @@ class Workers:
         self._supervisors = ThreadPoolExecutor(limits.workers, "scmap-supervisor")
         # Forking from a process that has done the imports saves each task seconds, but is safe only on Linux.
         self._context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-        self._context.set_forkserver_preload(_PRELOADED)
+        self._context.set_forkserver_preload(["scanpy_scmap.web.preload"])
 
     def warm_up(self) -> None:
         """Have the imports done before the first visitor needs them."""
