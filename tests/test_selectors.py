@@ -15,7 +15,7 @@ import scanpy_scmap as scm
 from scanpy_scmap._features import by_gene
 from scanpy_scmap._features.curves import fit_exponential
 from tests.containers import in_container, save
-from tests.helpers import dataset, dense, logged, with_matrix
+from tests.helpers import dataset, dense, logged, with_matrix, without_advice
 
 DROPOUT = ["m3drop", "danb"]
 METHODS = [*DROPOUT, "brennecke", "danb_variance", "gini", "pca", "correlation", "consensus", "random"]
@@ -69,7 +69,8 @@ def test_empty_cells_and_undetected_genes_take_no_part(counts, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_flags_feed_an_index(counts, method):
     select(counts, method, n_top_genes=200, key_added=method, out=False)
-    index = scm.tl.index_centroids(counts, "label", key=method, out=True)
+    with without_advice():
+        index = scm.tl.index_centroids(counts, "label", key=method, out=True)
     assert list(index.var_names) == list(counts.var_names[counts.var[f"{method}_rank"] <= 200])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._input.expression import SAMPLE_CELLS
 from scanpy_scmap._messages import listing, logger
 
 from .moments import gene_moments
@@ -24,9 +25,8 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 
-_SAMPLE_CELLS = 128
-# What float32 arithmetic may have added to a whole count, which must not round it up to the next.
-_NOISE = 1e-4
+# The share that float32 arithmetic may have added to a whole count, which must not round it up to the next.
+_NOISE = 1e-6
 # How far a recovered count may lie from a whole number: a constant, and a share of the count.
 _SLACK, _RELATIVE_SLACK = 0.1, 1e-3
 
@@ -71,7 +71,7 @@ def _needs_recovery(expression: Expression) -> bool:
     """Tell normalised values from fractional counts, on a sample. Most fractional counts lie near whole numbers."""
     if expression.scale.kind == "counts":
         return False
-    sample = expression.sample(_SAMPLE_CELLS)
+    sample = expression.sample(SAMPLE_CELLS)
     values = sample.load(sample.as_linear()).data
     totals = sample.load(AsCounts(sample.as_linear(), recovers=True)).totals()
     if _are_rounded_decimals(values):
@@ -106,7 +106,7 @@ def _refuse_unrecovered(expression: Expression, totals: NDArray[np.float64]) -> 
 @kernel
 def _round_up(data: Array) -> None:
     for k in range(len(data)):
-        data[k] = max(np.ceil(data[k] - _NOISE), 1.0)
+        data[k] = np.ceil(data[k] - min(_NOISE * data[k], _SLACK))
 
 
 @kernel

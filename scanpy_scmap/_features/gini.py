@@ -62,7 +62,7 @@ def _robust_trend(x: Vector, y: Vector) -> Vector:
 def _loess(x: Vector, y: Vector) -> Vector:
     from skmisc.loess import loess
 
-    model = loess(x, y, span=0.75, degree=2, statistics="none")
+    model = loess(x, y, span=0.75, degree=2, trace_hat="approximate")
     try:
         model.fit()
     except ValueError as error:
