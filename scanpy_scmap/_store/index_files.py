@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import h5py
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 from anndata.io import read_elem
@@ -82,7 +83,9 @@ def _without_matrices(store: Any, key: str, uns: dict[str, Any], transfer: list[
     obs, obsm = pd.DataFrame(index=pd.Index([], dtype=object)), {}
     if with_cells and "cells" in uns[key]:
         wanted = transfer or transfer_names(uns[key]["cells"].get("transfer"))
-        obs, obsm = read_elem(store["obs"]), _members(store, "obsm", [field(key, VALUES), *wanted])
+        obs = read_elem(store["obs"])
+        obsm = {name: np.empty((len(obs), 0)) for name in store.get("obsm", ())}  # for an error to list
+        obsm |= _members(store, "obsm", [field(key, VALUES), *wanted])
         uns = uns | _members(store, "uns", [f"{name}_colors" for name in wanted])
     raw = None
     if "raw" in store and hasattr(store["raw"], "keys"):  # zarr marks an absent .raw with an empty array

@@ -16,7 +16,7 @@ from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import REASONS, Matches
 from scanpy_scmap._projection.result import Projection
 
-from .slots import _loaded, field, read_record
+from .slots import field, loaded, read_record
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -72,7 +72,7 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
 def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
     """The entries of `.uns[key]` that the projection wrote, without the indexes that may stand beside them."""
     entries = read_record(adata, key, "fields").get("entries", ())
-    return _loaded({name: adata.uns[key][name] for name in entries if name in adata.uns[key]})
+    return loaded({name: adata.uns[key][name] for name in entries if name in adata.uns[key]})
 
 
 def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from scanpy_scmap._input.genes import as_text
 from scanpy_scmap._input.labels import UNASSIGNED, UNASSIGNED_COLOR
+from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import REASONS
 from scanpy_scmap._projection.result import combine
 
@@ -87,6 +88,7 @@ def combined_fields(
         fields_of(field(key, name), projection, {**record, "part_of": key}, n_obs)
         for name, (projection, record) in parts.items()
     ]
+    _check_distinct([fields, *own])
     return combined, [fields, *own]
 
 
@@ -143,6 +145,12 @@ def _remove_projection(adata: AnnData, key: str) -> None:
             discard(getattr(adata, slot), name)
     if not adata.uns[key]:
         del adata.uns[key]
+
+
+def _check_distinct(all_fields: Sequence[Fields]) -> None:
+    names = pd.Index([field(fields.key, name) for fields in all_fields for name in (*fields.obs, *fields.obsm)])
+    if names.has_duplicates:
+        raise ValueError(f"Two references would both write {listing(names[names.duplicated()])}. Rename one of them.")
 
 
 def _shared(all_params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

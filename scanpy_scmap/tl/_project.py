@@ -152,7 +152,7 @@ def project(
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
     query = read_expression(adata, options, role="query")
     if not out:
-        for key in {key_added, *(field(key_added, name) for name in references if name != UNNAMED)}:
+        for key in (key_added, *(field(key_added, name) for name in references if name != UNNAMED)):
             check_writable(adata, key)
     batches = None if batch is None else read_labels(adata, batch, query.cells, keep_unassigned=True)
 

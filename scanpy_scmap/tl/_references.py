@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from scanpy_scmap._input.genes import as_text
 from scanpy_scmap._input.matching import match_genes
 from scanpy_scmap._input.read import check_anndata
-from scanpy_scmap._messages import ScmapWarning, warn
+from scanpy_scmap._messages import prefixed
 from scanpy_scmap._projection.labelling import default_threshold, label_cells, make_labeller
 from scanpy_scmap._projection.result import Projection
 from scanpy_scmap._store.cells import transfer_names
@@ -24,8 +23,6 @@ from scanpy_scmap._store.slots import KEY
 from ._per_reference import UNNAMED, by_name, thresholds_by_name
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from numpy.typing import NDArray
 
     from scanpy_scmap._input.expression import Expression
@@ -113,24 +110,9 @@ def _open(source: Any, key: str, method: str | None, transfer: Any) -> Index:
     return index
 
 
-@contextmanager
-def _about(name: str) -> Iterator[None]:
+def _about(name: str) -> AbstractContextManager[None]:
     """Make errors and warnings say which of several references they are about."""
-    if name == UNNAMED:
-        yield
-        return
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ScmapWarning)
-        try:
-            yield
-        except (ValueError, KeyError, TypeError) as error:
-            error.args = (f"Reference {name!r}: {error.args[0] if error.args else ''}", *error.args[1:])
-            raise
-    for warning in caught:
-        if warning.category is ScmapWarning:
-            warn(f"Reference {name!r}: {warning.message}")
-        else:
-            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+    return nullcontext() if name == UNNAMED else prefixed(f"Reference {name!r}: ")
 
 
 def _projection(reference: Reference, matches: Matches, cells: NDArray[np.intp] | None) -> Projection:

@@ -61,6 +61,8 @@ def vote(
     >>> int(query.obs.groupby("louvain", observed=True)["scmap_vote"].nunique().max())
     1
     """
+    if min_fraction is None:
+        raise ValueError("min_fraction=None must be a number from 0 to 1.")
     check_between("min_fraction", min_fraction, 0, 1)
     stored = read_projection(adata, key)
     if not out:

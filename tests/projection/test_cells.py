@@ -220,3 +220,17 @@ def test_approximate_search_finds_the_exact_neighbours(monkeypatch):
     assert learned["n_probes"] < learned["n_lists"]
     assert learned["recall"] == pytest.approx(recall, abs=0.02)
     assert (np.diff(query.obsm["scmap_neighbor_similarities"]) <= 0).all()
+
+
+def test_approximate_search_on_real_data():
+    pytest.importorskip("faiss")
+    names = ("pbmc_3k", "pbmc_zheng", "pbmc_kang_ctrl", "pbmc_kang_stim", "pancreas_baron")
+    cells = ad.concat([dataset(name) for name in names], index_unique="-")
+    held_out = np.arange(cells.n_obs) % 10 == 0
+    scm.pp.dropout_features(cells)
+    index, query = scm.tl.index_cells(cells, mask_obs=~held_out, out=True), cells[held_out].copy()
+    truth, found = neighbors_of(query, index), neighbors_of(query, index, approximate=True)
+    learned = query.uns["scmap"]["learned"]
+    recall = (found[:, :, None] == truth[:, None, :]).any(axis=2).mean()
+    assert recall >= 0.95
+    assert learned["n_probes"] < learned["n_lists"] / 3

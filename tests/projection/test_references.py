@@ -131,5 +131,7 @@ def test_bad_mappings(query, reference):
     ]:
         with pytest.raises(error, match=message):
             scm.tl.project(query, references)
+    with pytest.raises(ValueError, match="both write 'scmap_a_ref_label'"):
+        scm.tl.project(query, {"a": toy("cells"), "a_ref": reference}, transfer={"a": "label"})
     with pytest.raises(KeyError, match="names 'b'"):
         scm.tl.project(query, {"a": reference}, threshold={"b": 0.5})

@@ -30,7 +30,7 @@ TARGET_RECALL = 0.98
 """On the sample, which leaves room for 0.95 on the whole query."""
 _TRAINING_CELLS_PER_LIST = 40
 _ADDED_VALUES = 2**22
-_FIRST_PROBES, _FIRST_CANDIDATES_PER_NEIGHBOR = 4, 4
+_FIRST_PROBES, _FIRST_CANDIDATES_PER_NEIGHBOR = 4, 12
 
 
 @dataclass
@@ -44,9 +44,23 @@ class ApproximateSearch:
 
     def candidates(self, queries: NDArray[np.float64], n_neighbors: int) -> NDArray[np.intp]:
         """Cells among which each unit-length query's nearest probably are."""
+        singles = self.exact.on_used_genes(queries)
         with _threads(1):  # blocks of the query already run side by side
-            _, found = self.index.search(self.exact.on_used_genes(queries), n_neighbors * self.candidates_per_neighbor)
+            lists, distances = self._best_lists(singles)
+            _, found = self.index.search_preassigned(
+                singles, n_neighbors * self.candidates_per_neighbor, lists, distances
+            )
         return found
+
+    def _best_lists(self, queries: NDArray[np.float32]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+        """The lists whose cells have the highest mean cosine, and the squared distances to their centres.
+
+        faiss would take the nearest centres. On real data those are the short ones of shallow, noisy cells,
+        which are seldom anyone's neighbours.
+        """
+        centres = self.index.quantizer.reconstruct_n()
+        cosines, lists = faiss.knn(queries, centres, self.index.nprobe, metric=faiss.METRIC_INNER_PRODUCT)
+        return lists, (queries**2).sum(axis=1, keepdims=True) + (centres**2).sum(axis=1)[lists] - 2 * cosines
 
     def record(self) -> dict[str, Any]:
         """What was settled on, and how well it did."""

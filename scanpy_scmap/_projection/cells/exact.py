@@ -37,9 +37,9 @@ class ExactSearch:
         self.searchable = np.flatnonzero(self._norms)
         """The cells that express any of the genes; the others have no cosine."""
 
-    def unit_rows(self, cells: NDArray[np.intp]) -> NDArray[np.float32]:
+    def unit_rows(self, cells: NDArray[np.intp], buffer: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
         """Searchable cells on the genes in use, at length 1."""
-        dense = np.empty((len(cells), len(self.used)), np.float32)
+        dense = np.empty((len(cells), len(self.used)), np.float32) if buffer is None else buffer[: len(cells)]
         kernels.fill_unit_rows(self._rows, self._norms, cells, self._places, dense)
         return dense
 
@@ -55,11 +55,11 @@ class ExactSearch:
         best_scores, best_cells = np.full(shape, -np.inf, np.float32), np.full(shape, -1)
         singles = self.on_used_genes(queries)
         step = int(np.clip(_TILE_VALUES // len(self.used), 1, TILE_CELLS))
-        workspace = np.empty(len(queries) * step, np.float32)
+        workspace, tile = np.empty(len(queries) * step, np.float32), np.empty((step, len(self.used)), np.float32)
         for first in range(0, len(self.searchable), step):
             cells = self.searchable[first : first + step]
             scores = workspace[: len(queries) * len(cells)].reshape(len(queries), len(cells))
-            np.matmul(singles, self.unit_rows(cells).T, out=scores)
+            np.matmul(singles, self.unit_rows(cells, tile).T, out=scores)
             kernels.keep_best(scores, cells, best_scores, best_cells)
             if by_type is not None:
                 kernels.keep_best_by_type(scores, self._codes[cells], by_type)
