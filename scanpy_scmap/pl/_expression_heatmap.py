@@ -56,7 +56,7 @@ def expression_heatmap(
 ) -> Axes | None:
     """Plot the selected genes in each cell, with both ordered by Ward linkage.
 
-    The values are `log2(1 + x)`, where `x` is normalised as for M3Drop (Andrews and Hemberg 2019).
+    The values are `log2(1 + x)`, where `x` is normalised as for M3Drop (Andrews and Hemberg 2016).
     They are clustered as they are, and shown as each gene's z-scores, saturating at -2 and 2.
     Up to `max_cells`, the cells' tree is the one that :func:`~scanpy_scmap.tl.cluster_cells` cuts.
 

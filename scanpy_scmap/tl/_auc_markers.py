@@ -39,7 +39,7 @@ def auc_markers(
 
     A gene marks the group in which its mean rank is highest; with a tie for highest, it marks none.
     That group is compared with all other cells by the two-sided Wilcoxon rank-sum test, in the normal
-    approximation with tie and continuity corrections, as in M3Drop (Andrews and Hemberg 2019).
+    approximation with tie and continuity corrections, as in M3Drop (Andrews and Hemberg 2016).
     Counts are divided by their cell's total first. Genes are ranked in batches of about 1 GB,
     so the matrix need not fit in memory.
 

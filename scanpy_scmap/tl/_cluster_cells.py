@@ -38,7 +38,7 @@ def cluster_cells(
     """Cluster cells by cutting the tree of :func:`~scanpy_scmap.pl.expression_heatmap`.
 
     The tree is Ward's linkage on `log2(1 + x)` of the selected genes, where `x` is normalised as for
-    M3Drop (Andrews and Hemberg 2019). It compares every pair of cells, so more than 20,000 cells,
+    M3Drop (Andrews and Hemberg 2016). It compares every pair of cells, so more than 20,000 cells,
     which take 3.2 GB, are refused.
 
     Parameters
