@@ -33,5 +33,5 @@ def rank_by_consensus(expression: Expression, allowed: NDArray[np.bool_]) -> Ran
     selectors = (rank_by_michaelis_menten, rank_by_excess_variance, rank_by_gini, rank_by_loadings, rank_by_correlation)
     rankings += with_progress((selector(data) for selector in selectors), len(selectors), "Consensus")
     places = np.array([positions(ranking.order, expression.n_genes) for ranking in rankings])
-    score = np.where(data.genes, np.nan_to_num(places, nan=data.genes.sum()).mean(axis=0), np.nan)
+    score = np.where(data.genes, np.nan_to_num(places, nan=int(data.genes.sum())).mean(axis=0), np.nan)
     return Ranking(score, highest_first(-score), data.moments.statistics)

@@ -1,8 +1,7 @@
 """Leading eigenvectors of a matrix that is costly to multiply by.
 
 A product is a pass over the cells, and costs little more for sixteen vectors than for one. ARPACK takes
-one vector at a time and LOBPCG forgets its earlier ones, so both need several times the passes of the
-block Lanczos iteration here.
+one vector at a time and LOBPCG forgets its earlier ones, so this is a block Lanczos iteration.
 """
 
 from __future__ import annotations

@@ -44,7 +44,7 @@ def rank_by_loadings(data: Normalised, components: Sequence[int] = COMPONENTS) -
     def times_correlations(vectors: Array) -> Array:
         weights = np.zeros((expression.n_genes, WIDTH))
         weights[genes, : vectors.shape[1]] = vectors / deviation
-        products = sum(expression.map(partial(_block_products, logged, weights), "Reading cells"))
+        products = sum(expression.map(partial(_block_products, logged, weights)), np.zeros_like(weights))
         centred = products[genes] - n_cells * np.outer(mean, mean @ weights[genes])
         return centred[:, : vectors.shape[1]] / deviation / (n_cells - 1)
 

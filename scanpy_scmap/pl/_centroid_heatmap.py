@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from scanpy_scmap._features.ranking import DEFAULT_TOP_GENES
+from scanpy_scmap._features.cutoff import DEFAULT_TOP_GENES
 from scanpy_scmap._input.arguments import check_count
 from scanpy_scmap._input.named_genes import find_genes
 from scanpy_scmap._input.read import check_anndata

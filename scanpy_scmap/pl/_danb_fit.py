@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
 
 from scanpy_scmap._store.danb import read_zeros
 from scanpy_scmap._store.slots import KEY
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
-    from matplotlib.axes import Axes
 
 
 def danb_fit(
@@ -59,7 +59,7 @@ def danb_fit(
 def _panels(ax: Axes | Sequence[Axes] | None) -> list[Axes]:
     if ax is None:
         return list(plt.figure(figsize=(8, 3.8), layout="constrained").subplots(1, 2))
-    if isinstance(ax, plt.Axes):
+    if isinstance(ax, Axes):
         ax.set_axis_off()
         return [ax.inset_axes((left, 0, 0.4, 1)) for left in (0, 0.6)]
     if len(ax) != 2:
