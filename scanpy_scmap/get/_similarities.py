@@ -15,7 +15,8 @@ def similarities(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
     """Every cell's similarity to every type, from a projection with `store_scores=True`.
 
     With centroids, it is the best of cosine, Pearson and Spearman. With a cell index, it is the cosine to the
-    type's nearest cell. With markers, it is the score that :func:`~scanpy_scmap.tl.annotate` describes.
+    type's nearest cell. With markers, it is the cell's similarity, times the type's probability
+    relative to that of the nearest type.
 
     Parameters
     ----------
