@@ -59,7 +59,8 @@ class Moments:
 
 def gene_moments(expression: Expression, conversion: Callable[[Block], Rows], *, as_shares: bool = False) -> Moments:
     """Sum the converted values or, with `as_shares`, their shares of each cell's total."""
-    sums, cells = np.zeros(1), []
+    sums: Array = np.zeros(1)
+    cells = []
     for block_sums, *of_cells in expression.map(partial(_block_moments, conversion, as_shares), "Summarising genes"):
         sums = np.add(block_sums, sums, out=block_sums)
         cells.append(of_cells)

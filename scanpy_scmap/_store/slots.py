@@ -115,6 +115,3 @@ def loaded(value: Any) -> Any:
     if array.ndim == 0:
         return array.item()
     return as_text(array) if array.dtype.kind in "UT" else array
-
-
-_loaded = loaded

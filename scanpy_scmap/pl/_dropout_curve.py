@@ -10,7 +10,7 @@ from scanpy_scmap._store.features import read_features
 from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, wants_showing
-from ._genes import scatter_genes
+from ._genes import add_legend, scatter_genes
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -78,7 +78,7 @@ def dropout_curve(
         _draw_curves(ax, genes, curves if method == "danb" else ["michaelis_menten", *curves], record)
         unit = "count" if method.startswith("danb") else "normalised expression"
         ax.set(xscale="log", xlabel=f"Mean {unit}", ylabel="Share of cells at zero")
-    ax.legend(frameon=False, markerscale=2, loc="lower left", fontsize="small")
+    add_legend(ax)
     return finish(ax, show)
 
 

@@ -8,7 +8,7 @@ from scanpy_scmap._store.features import read_features
 from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, wants_showing
-from ._genes import scatter_genes
+from ._genes import add_legend, scatter_genes
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -56,5 +56,5 @@ def mean_variance(adata: AnnData, *, key: str = KEY, ax: Axes | None = None, sho
     limits = ax.get_ylim()  # far from the fitted genes, the curve would leave them a corner of the plot
     ax.plot(grid, np.where(noise > 0, noise, np.nan), color=INK, lw=1.5, label="Technical noise")
     ax.set_ylim(limits)
-    ax.legend(frameon=False, markerscale=2, loc="lower left", fontsize="small")
+    add_legend(ax)
     return finish(ax, show)
