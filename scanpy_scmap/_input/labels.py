@@ -83,9 +83,6 @@ def as_name(category: object) -> str:
     return str(int(category)) if isinstance(category, float) and category.is_integer() else str(category)
 
 
-_as_name = as_name
-
-
 def _colors(adata: AnnData, column: str, n_categories: int) -> NDArray[np.object_]:
     stored = adata.uns.get(f"{column}_colors")
     if stored is None or isinstance(stored, dict) or len(stored) < n_categories:
