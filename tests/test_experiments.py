@@ -2,7 +2,6 @@ import logging
 import math
 import warnings
 from collections import Counter
-from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -23,10 +22,6 @@ from tests.helpers import dataset, dense, indexed, logged, projected, with_matri
 ONE = {"selectors": "dropout", "n_features": 100}
 PAIR = [("reference", "query")]
 SCORES = ["kappa", "unassigned", "correct"]
-
-needs_all_selectors = pytest.mark.skipif(
-    not find_spec("scanpy_scmap.pp._variable_features"), reason="needs pp.variable_features"
-)
 
 
 @pytest.fixture
@@ -101,7 +96,6 @@ def test_splits_are_stratified_and_keep_every_type_in_the_reference():
     assert (first != second).any()
 
 
-@needs_all_selectors
 def test_the_table_is_tidy_and_the_object_untouched(cells):
     before = repr(cells)
     results = scm.metrics.self_projection(cells, "label", n_features=[50, "all"], classifiers=CLASSIFIERS, n_repeats=1)
@@ -114,7 +108,6 @@ def test_the_table_is_tidy_and_the_object_untouched(cells):
     np.testing.assert_allclose(results["seconds"], results.filter(like="_seconds").sum(axis=1))
 
 
-@needs_all_selectors
 def test_every_selector_runs(cells):
     results = scm.metrics.self_projection(cells, "label", selectors=SELECTORS, n_features=60, n_repeats=1)
     results = results.set_index("selector")
@@ -122,7 +115,6 @@ def test_every_selector_runs(cells):
     assert results.loc["dropout", SCORES].tolist() == results.loc["linear", SCORES].tolist()
 
 
-@needs_all_selectors
 def test_a_seed_fixes_the_results_whatever_else_is_swept(cells):
     def scores(**options):
         results = scm.metrics.self_projection(cells, "label", n_features=100, **options)
@@ -132,7 +124,6 @@ def test_a_seed_fixes_the_results_whatever_else_is_swept(cells):
     assert not np.array_equal(scores(), scores(rng=1), equal_nan=True)
 
 
-@needs_all_selectors
 def test_nothing_is_computed_twice(studies, calls):
     results = scm.metrics.cross_projection(
         studies, "label", positive=PAIR, negative=[("reference", "foreign")], selectors=["dropout", "random"],
