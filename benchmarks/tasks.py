@@ -67,9 +67,9 @@ class Task:
         changes = ((query, self.query_change), (reference, self.reference_change))
         return [change(adata) if change else adata for adata, change in changes]
 
-    def score(self, called, truth):
+    def score(self, called, query):
         """The share of unknown cells that are unassigned, or else of known cells that are labelled correctly."""
-        called, truth = np.asarray(called, object), np.asarray(truth, object)
+        called, truth = np.asarray(called, object), np.asarray(query.obs["label"], object)
         if self.unknown is not None:
             return np.mean((called == "unassigned")[slice(None) if self.unknown is True else truth == self.unknown])
         types = [self.scored] if self.scored else shared_types(self.reference, self.query, self.column)

@@ -117,6 +117,9 @@ class Sample:
     blocks: list[Rows]
     n_jobs: int | None
 
+    def __len__(self) -> int:
+        return sum(map(len, self.blocks))
+
     @classmethod
     def load(cls, expression: Expression, reader: Reader) -> Sample:
         """Read all of `expression`."""
@@ -137,7 +140,7 @@ class Sample:
             lambda rows: moments(rows, np.zeros(len(rows), np.intp)), self.blocks, self.n_jobs
         ):
             kernels.add_at(table, places, sums)
-        _, means, squares = table.T / sum(map(len, self.blocks))
+        _, means, squares = table.T / len(self)
         return means, squares - means**2
 
     def means(self, groups: Positions) -> list[Floats]:

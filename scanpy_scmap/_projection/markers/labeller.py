@@ -11,6 +11,7 @@ from scanpy_scmap._blocks.threads import single_threaded_blas
 from scanpy_scmap._projection.labelling import Labeller, Matches
 
 from .cells import Cells, Floats, Positions, Reader, Sample
+from .evidence import evidence_record
 from .models import AdaptedModel, PlainModel, adapt
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
                 rng = np.random.default_rng(seed)
                 chosen = cells if len(cells) <= size else np.sort(rng.choice(cells, size, replace=False))
                 models[batch] = adapt(plain, Sample.load(query.take(chosen), reader), rng)
-    return MarkerLabeller(plain, models, batches, reader, shared[plain.markers], settings.store_scores)
+    record = evidence_record(plain, match)
+    return MarkerLabeller(plain, models, batches, reader, shared[plain.markers], settings.store_scores, record)
 
 
 @dataclass
@@ -55,6 +57,7 @@ class MarkerLabeller(Labeller):
     reader: Reader
     used: Positions
     stores_scores: bool
+    record: dict[str, Any]
 
     def __call__(self, block: Block, cells: slice) -> Matches:
         probabilities, similarity = self._apply_models(self.reader(block), cells)
@@ -71,7 +74,7 @@ class MarkerLabeller(Labeller):
         return Matches(np.where(has_signal, nearest, -1).astype(np.int32), similarity, ambiguous, per_cell)
 
     def conclude(self) -> dict[str, Any]:
-        return {}
+        return self.record
 
     def _apply_models(self, cells: Cells, span: slice) -> tuple[Floats, Floats]:
         if self.batches is None:

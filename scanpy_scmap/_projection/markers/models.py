@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scanpy_scmap._blocks.selection import positions_in
+
 from . import kernels
 from .cells import Cells, Features, Floats, Positions, Sample, arrays, lengths
 from .classifier import Classifier, choose_markers, probabilities_of
+from .comparison import Comparison, Expectations, Profiles, typical_levels
 from .pools import Pools, sums_by_pool, variable_genes
-from .similarity import EXPRESSED, Expectations, Profiles, similarity_alone, similarity_together, typical_levels
+from .similarity import similarity_alone, similarity_together
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
     from scanpy_scmap._projection.index import Index
 
 ROUNDS = 2
+EXPRESSED = 0.3
+"""Genes that stay below this level everywhere play no part in the similarity."""
 STRANGER_GAP = 10.0
 """A cell whose own type beats its pool's by this log-likelihood does not belong there, and is judged alone."""
 
@@ -35,7 +40,8 @@ class PlainModel:
             for name in ("means", "log_means", "log_variances")
         )
         # Query cells get the total that reference cells have on these genes, so that a panel is on the same scale.
-        self.total = float(means.sum(axis=1, dtype=np.float64).mean())
+        self.means = means.mean(axis=0, dtype=np.float64)
+        self.total = float(self.means.sum())
         self.levels = typical_levels(means, log_means)
         self.markers = choose_markers(log_means, variances)
         if not self.total or not len(self.markers):
@@ -67,10 +73,11 @@ class PlainModel:
         for start in range(0, len(which), _CELLS_AT_ONCE):
             part = which[start : start + _CELLS_AT_ONCE]
             rows = cells.take(part).scaled()
-            levels = rows.to_dense(np.float32).take(self.expected.genes, axis=1)
             steps = kernels.smallest(rows.data, rows.indptr)
-            profiles = Profiles(levels, probabilities[part].argmax(axis=1), np.ones_like(steps), steps)
-            out[part] = similarity_alone(profiles, self.expected)
+            profiles = Profiles(
+                rows.to_dense(np.float32), probabilities[part].argmax(axis=1), np.ones_like(steps), steps
+            )
+            out[part] = similarity_alone(Comparison(profiles, self.expected))
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,7 @@ class AdaptedModel:
 
 def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainModel | AdaptedModel:
     """Pool the sample, move the centroids towards it, and judge each pool."""
-    steps, n_markers = sample.steps(), len(plain.markers)
+    n_markers = len(plain.markers)
     genes = np.concatenate([plain.markers, variable_genes(sample, plain.markers)])
     features = Features(genes, plain.levels.shape[1])
     cells = sample.table(features)
@@ -127,9 +134,9 @@ def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainM
         log_likelihoods = plain.classifier.log_likelihoods(on_markers @ weights, energies)
         log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
 
-    types, members = log_priors.argmax(axis=1), np.full(len(steps), -1)
+    types, members = log_priors.argmax(axis=1), np.full(len(sample), -1)
     members[usable] = np.where(_strangers(log_likelihoods, types[pool_of]), -1, pool_of)
-    similarity = _judge_pools(plain, sample, members, types, steps)
+    similarity = _judge_pools(plain, sample, members, types)
     n_variable = len(genes) - n_markers
     both = np.hstack([np.pad(weights, ((0, n_variable), (0, 0))), pools.axes])
     both = np.pad(both, ((0, 0), (0, -both.shape[1] % _VECTOR_WIDTH)))
@@ -150,16 +157,9 @@ def _strangers(log_likelihoods: Floats, types: Positions) -> NDArray[np.bool_]:
     return log_likelihoods.max(axis=1) - log_likelihoods[np.arange(len(types)), types] > STRANGER_GAP
 
 
-def _judge_pools(plain: PlainModel, sample: Sample, pool_of: Positions, types: Positions, steps: Floats) -> Floats:
-    inside = pool_of >= 0
-    filled, groups, sizes = np.unique(pool_of[inside], return_inverse=True, return_counts=True)
-    similarity = np.full(len(types), np.nan)
+def _judge_pools(plain: PlainModel, sample: Sample, pool_of: Positions, types: Positions) -> Floats:
+    filled, similarity = np.unique(pool_of[pool_of >= 0]), np.full(len(types), np.nan)
     if len(filled):
-        group_of = np.full(len(pool_of), -1)
-        group_of[inside] = groups
-        levels = typical_levels(*sample.means(group_of))
-        expected = plain.expectations(plain.levels, levels)
-        pool_steps = (np.bincount(groups, steps[inside]) / sizes**2).astype(np.float32)
-        profiles = Profiles(levels.take(expected.genes, axis=1), types[filled], sizes.astype(np.float32), pool_steps)
-        similarity[filled] = similarity_together(profiles, expected)
+        pools = Profiles.of(sample, positions_in(filled, len(types) + 1)[pool_of], types[filled])
+        similarity[filled] = similarity_together(Comparison(pools, plain.expectations(plain.levels, pools.levels)))
     return similarity
