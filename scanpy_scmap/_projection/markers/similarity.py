@@ -25,7 +25,7 @@ GAIN_WEIGHT = 0.5
 """A gained gene counts for less than a lost marker: treatments add genes too, but seldom remove markers."""
 PRIOR_KEPT, PRIOR_LOST = 30.0, 3.0
 """The benefit of the doubt, for types with weak markers."""
-LEAST_BALANCE = 0.6
+LEAST_BALANCE = 0.7
 LEAST_AGREEMENT = 1.075
 """Where each test scores one half."""
 

@@ -1,0 +1,35 @@
+"""Seeded counts whose types, markers and platform are known."""
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+N_GENES = 2_000
+MARKERS_PER_TYPE = 15
+
+
+def marker_names(number):
+    return [f"GENE{gene}" for gene in range(number * MARKERS_PER_TYPE, (number + 1) * MARKERS_PER_TYPE)]
+
+
+def simulate(sizes, *, seed=0, depth=3_000, platform=0.0, tissue=0):
+    """`sizes` maps each type's number to its cells. A type expresses its own markers highly, and no others."""
+    rng, common = np.random.default_rng(seed), np.random.default_rng(tissue).lognormal(0, 1.5, N_GENES)
+    common[: MARKERS_PER_TYPE * 100] *= np.arange(MARKERS_PER_TYPE * 100) >= MARKERS_PER_TYPE * max(8, max(sizes) + 1)
+    numbers = np.repeat(list(sizes), list(sizes.values()))
+    is_marker = np.arange(N_GENES) // MARKERS_PER_TYPE == numbers[:, None]
+    levels = np.where(is_marker, 20, common + 0.01) * rng.lognormal(0, platform, N_GENES)
+    return _counts(rng, depth * levels / levels.sum(axis=1, keepdims=True), [f"type {n}" for n in numbers])
+
+
+def mixtures(first, second, n_cells):
+    """Cells that are half of one simulated data set's mean and half of another's."""
+    mean = sum(np.asarray(adata.X.mean(axis=0)) for adata in (first, second)) / 2
+    return _counts(np.random.default_rng(0), np.repeat(mean, n_cells, axis=0), ["mixed"] * n_cells)
+
+
+def _counts(rng, means, labels):
+    obs = pd.DataFrame({"label": pd.Categorical(labels)}, index=[f"cell{i}" for i in range(len(labels))])
+    var = pd.DataFrame(index=[f"GENE{gene}" for gene in range(N_GENES)])
+    return ad.AnnData(sparse.csr_matrix(rng.poisson(means).astype(np.float32)), obs=obs, var=var)
