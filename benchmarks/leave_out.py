@@ -28,8 +28,8 @@ ALTERNATIVES = {
     "MARGIN": (similarity, 0.5, 1.1),
     "GAIN_WEIGHT": (similarity, 0.25, 1.0),
     "PRIOR_KEPT": (similarity, 15.0, 60.0),
-    "LEAST_BALANCE": (similarity, 0.4, 1.0),
-    "LEAST_AGREEMENT": (similarity, 0.975, 1.175),
+    "LEAST_BALANCE": (similarity, 0.05, 0.65),
+    "LEAST_AGREEMENT": (similarity, 1.025, 1.225),
 }
 # Most cells of a real query are of known types, so losing those weighs most.
 WEIGHTS = pd.Series({"known": 0.7, "hidden": 0.1, "foreign": 0.2})

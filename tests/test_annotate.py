@@ -70,11 +70,13 @@ def test_cells_between_types_are_ambiguous():
     assert set(result["scmap_label"][100:]) == {"type 1"}
 
 
-def test_doublets_fit_worse_than_either_type(index):
+@pytest.mark.parametrize("adapt", [True, False])
+def test_doublets_are_ambiguous(index, adapt):
     pure = simulate({0: 60, 1: 60})
     query = ad.concat([pure, mixtures(pure[:60], pure[60:], 40)], index_unique="-")
-    similarity = projected(query, index)["scmap_similarity"]
-    assert similarity[120:].max() < similarity[:120].min()
+    result = projected(query, index, adapt=adapt)
+    assert set(result["scmap_reason"][120:]) == {"ambiguous"}
+    assert share_right(result[:120], pure) == 1
 
 
 def test_another_tissue_is_unassigned(index):
@@ -113,7 +115,10 @@ def test_a_bulk_reference_with_one_sample_a_type(query):
 
 @pytest.mark.parametrize("cells_per_type", [1, 8])
 def test_a_hundred_types(cells_per_type):
-    reference, query = simulate(dict.fromkeys(range(100), 5), seed=1), simulate(dict.fromkeys(range(100), cells_per_type))
+    reference, query = (
+        simulate(dict.fromkeys(range(100), 5), seed=1),
+        simulate(dict.fromkeys(range(100), cells_per_type)),
+    )
     labels = scm.tl.annotate(query, reference, "label", out=True)["scmap_label"]
     assert np.mean(labels.astype(str) == query.obs["label"].astype(str)) > 0.98
 
@@ -192,7 +197,9 @@ def test_reassign_moves_the_threshold(query, index):
 def test_the_reference_has_its_own_input_options(query, index):
     reference = simulate(KNOWN, seed=1)
     reference.layers["good"], reference.X = reference.X, reference.X[::-1]
-    assert_same_labels(scm.tl.annotate(query, reference, "label", reference_use="good", out=True), projected(query, index))
+    assert_same_labels(
+        scm.tl.annotate(query, reference, "label", reference_use="good", out=True), projected(query, index)
+    )
 
 
 def test_mask_keeps_genes_out():
@@ -215,7 +222,9 @@ def test_the_scorecard_targets_are_met():
     path = shared_file("scorecard.py")
     card = runpy.run_path(str(path))
     with without_advice():
-        results = card["run"](card["annotate"], card["read_tasks"](path.with_name("tasks.json")), (path.parent / "data",))
+        results = card["run"](
+            card["annotate"], card["read_tasks"](path.with_name("tasks.json")), (path.parent / "data",)
+        )
         summary = card["summary"](dict(results))
     least = pd.Series({"correct": 88, "f1": 86, "shallow": 90, "pure": 95, "missing": 75, "foreign": 96})
     assert (summary[least.index] >= least).all(), summary

@@ -49,7 +49,9 @@ def test_features_and_products_match_dense_arithmetic(base):
 
     weights, precisions = rng.random((21, 5), np.float32), rng.random(21, np.float32)
     results = kernels.products(arrays(features(cells)), weights, precisions)
-    for result, plain in zip(results, (wanted @ weights, wanted**2 @ precisions, np.linalg.norm(wanted, axis=1)), strict=True):
+    for result, plain in zip(
+        results, (wanted @ weights, wanted**2 @ precisions, np.linalg.norm(wanted, axis=1)), strict=True
+    ):
         np.testing.assert_allclose(result, plain, atol=1e-4)
 
 

@@ -30,7 +30,5 @@ def read_evidence(adata: AnnData, key: str) -> tuple[StoredProjection, NDArray[n
             "anndata.concat. Run tl.annotate again."
         )
     if len(stored.types) != len(stored.record["types"]):
-        raise ValueError(
-            "Types were renamed or added after labelling. Run tl.annotate again, or rename in a new column."
-        )
+        raise ValueError("Types were renamed or added after labelling. Run tl.annotate again.")
     return stored, np.asarray(adata.obsm[field(key, "runner_up")]).ravel().astype(np.intp)

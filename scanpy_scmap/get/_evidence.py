@@ -104,9 +104,7 @@ def _one_cell(adata: AnnData, cell: str | int) -> NDArray[np.bool_]:
     else:
         chosen = np.asarray(adata.obs_names == cell)
     if not chosen.any():
-        raise KeyError(
-            f"cell={cell!r} is none of the query's {adata.n_obs:,} cells: {listing(adata.obs_names[:3])}, ..."
-        )
+        raise KeyError(f"cell={cell!r} is none of the query's {adata.n_obs:,} cells: {listing(adata.obs_names, 3)}.")
     if chosen.sum() > 1:
         raise ValueError(f"{chosen.sum()} cells are named {cell!r}. Pass its position, or make .obs_names unique.")
     return chosen

@@ -10,9 +10,9 @@ import numpy as np
 from scanpy_scmap._blocks.threads import single_threaded_blas
 from scanpy_scmap._projection.labelling import Labeller, Matches
 
-from .cells import Cells, Floats, Positions, Reader, Sample
+from .cells import Cells, Positions, Reader, Sample
 from .evidence import evidence_record
-from .models import AdaptedModel, PlainModel, adapt
+from .models import AdaptedModel, PlainModel, Verdicts, adapt
 
 if TYPE_CHECKING:
     from scanpy_scmap._blocks.dense import Block
@@ -60,7 +60,7 @@ class MarkerLabeller(Labeller):
     record: dict[str, Any]
 
     def __call__(self, block: Block, cells: slice) -> Matches:
-        probabilities, similarity = self._apply_models(self.reader(block), cells)
+        probabilities, similarity, blends = self._apply_models(self.reader(block), cells)
         every, has_signal = np.arange(len(similarity)), ~np.isnan(similarity)
         nearest = probabilities.argmax(axis=1)
         best = probabilities[every, nearest]
@@ -70,19 +70,22 @@ class MarkerLabeller(Labeller):
         probabilities[every, nearest] = -1
         runner_up = probabilities.argmax(axis=1)
         ambiguous = has_signal & (best - probabilities[every, runner_up] < LEAST_LEAD)
+        ambiguous[blends] = True
         per_cell["runner_up"] = np.where(has_signal, runner_up, -1).astype(np.int32)[:, None]
         return Matches(np.where(has_signal, nearest, -1).astype(np.int32), similarity, ambiguous, per_cell)
 
     def conclude(self) -> dict[str, Any]:
         return self.record
 
-    def _apply_models(self, cells: Cells, span: slice) -> tuple[Floats, Floats]:
+    def _apply_models(self, cells: Cells, span: slice) -> Verdicts:
         if self.batches is None:
             return self.models[0](cells)
         probabilities, similarity = np.empty((len(cells), len(self.plain.levels)), np.float32), np.empty(len(cells))
+        blends = []
         for batch, members in _members(self.batches[span], len(cells)).items():
-            probabilities[members], similarity[members] = self.models[batch](cells.take(members))
-        return probabilities, similarity
+            probabilities[members], similarity[members], among_members = self.models[batch](cells.take(members))
+            blends.append(members[among_members])
+        return Verdicts(probabilities, similarity, np.concatenate(blends))
 
 
 def _members(batches: Positions | None, n_cells: int) -> dict[int, Positions]:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from scanpy_scmap._blocks.selection import positions_in
 
 from . import kernels
+from .blends import Blends
 from .cells import Cells, Features, Floats, Positions, Sample, arrays, lengths
 from .classifier import Classifier, choose_markers, probabilities_of
 from .comparison import Comparison, Expectations, Profiles, typical_levels
@@ -19,6 +21,7 @@ from .similarity import similarity_alone, similarity_together
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from scanpy_scmap._blocks.rows import Rows
     from scanpy_scmap._projection.index import Index
 
 ROUNDS = 2
@@ -29,6 +32,16 @@ STRANGER_GAP = 10.0
 
 _VECTOR_WIDTH = 32  # the product's inner loop is fastest on a multiple of this
 _CELLS_AT_ONCE = 32  # their dense levels stay in the cache
+
+
+class Verdicts(NamedTuple):
+    """What a model makes of some cells."""
+
+    probabilities: Floats
+    """Cells x types."""
+    similarity: Floats
+    """To the likeliest type; NaN for a cell that shows no marker."""
+    blends: Positions
 
 
 class PlainModel:
@@ -53,6 +66,7 @@ class PlainModel:
         self.classifier = Classifier.of(log_means[:, self.markers], variances[:, self.markers], factors)
         self.features = Features(self.markers, len(shared))
         self.weights = self.classifier.weights()
+        self.blends = Blends(self.levels[:, self.markers], self.classifier)
         self.expected = self.expectations(self.levels)
 
     def expectations(self, *levels: Floats) -> Expectations:
@@ -60,24 +74,25 @@ class PlainModel:
         highest = np.max([values.max(axis=0) for values in levels], axis=0)
         return Expectations(self.levels, np.flatnonzero(highest >= min(EXPRESSED, highest.max())))
 
-    def __call__(self, cells: Cells) -> tuple[Floats, Floats]:
-        """Cells x types of probabilities, and each cell's similarity: NaN if it shows no marker."""
-        products, energies, _ = kernels.products(arrays(self.features(cells)), self.weights, self.classifier.precisions)
-        probabilities = probabilities_of(self.classifier.log_likelihoods(products, energies))
+    def __call__(self, cells: Cells) -> Verdicts:
+        logs = self.features(cells)
+        products, energies, _ = kernels.products(arrays(logs), self.weights, self.classifier.precisions)
+        log_likelihoods = self.classifier.log_likelihoods(products, energies)
+        probabilities, with_signal = probabilities_of(log_likelihoods), np.flatnonzero(energies)
         similarity = np.full(len(cells), np.nan)
-        self.judge(cells, np.flatnonzero(energies), probabilities, similarity)
-        return probabilities, similarity
+        similarity[with_signal] = self.judge(cells, with_signal, probabilities)
+        return Verdicts(probabilities, similarity, self.blends.find(log_likelihoods, partial(_dense, logs)))
 
-    def judge(self, cells: Cells, which: Positions, probabilities: Floats, out: Floats) -> None:
-        """Write the similarity of some cells to their likeliest types."""
+    def judge(self, cells: Cells, which: Positions, probabilities: Floats) -> Floats:
+        """The similarity of some cells to their likeliest types, each on its own evidence."""
+        similarity = np.empty(len(which))
         for start in range(0, len(which), _CELLS_AT_ONCE):
             part = which[start : start + _CELLS_AT_ONCE]
-            rows = cells.take(part).scaled()
+            rows, types = cells.take(part).scaled(), probabilities[part].argmax(axis=1)
             steps = kernels.smallest(rows.data, rows.indptr)
-            profiles = Profiles(
-                rows.to_dense(np.float32), probabilities[part].argmax(axis=1), np.ones_like(steps), steps
-            )
-            out[part] = similarity_alone(Comparison(profiles, self.expected))
+            profiles = Profiles(rows.to_dense(np.float32), types, np.ones_like(steps), steps)
+            similarity[start : start + len(part)] = similarity_alone(Comparison(profiles, self.expected))
+        return similarity
 
 
 @dataclass(frozen=True)
@@ -90,23 +105,26 @@ class AdaptedModel:
     weights: Floats
     """Features x (types, then the pools' axes, then padding): one product serves both."""
     precisions: Floats
+    blends: Blends
     pools: Pools
     log_priors: Floats
     """Pools x types."""
     similarity: Floats
     """For each pool; NaN if no cell of the sample stayed in it."""
 
-    def __call__(self, cells: Cells) -> tuple[Floats, Floats]:
-        """As `PlainModel`."""
-        products, energies, cell_lengths = kernels.products(arrays(self.features(cells)), self.weights, self.precisions)
+    def __call__(self, cells: Cells) -> Verdicts:
+        logs = self.features(cells)
+        products, energies, cell_lengths = kernels.products(arrays(logs), self.weights, self.precisions)
         n_types = self.log_priors.shape[1]
         pools = self.pools.nearest(products[:, n_types : n_types + self.pools.axes.shape[1]], cell_lengths)
         log_likelihoods = self.plain.classifier.log_likelihoods(products[:, :n_types], energies)
         probabilities = probabilities_of(log_likelihoods + self.log_priors[pools])
         similarity = np.where(energies > 0, self.similarity[pools], np.nan)
-        alone = _strangers(log_likelihoods, self.log_priors.argmax(axis=1)[pools]) | np.isnan(similarity)
-        self.plain.judge(cells, np.flatnonzero(alone & (energies > 0)), probabilities, similarity)
-        return probabilities, similarity
+        blends = self.blends.find(log_likelihoods, partial(_dense, logs))
+        outside = _outsiders(log_likelihoods, self.log_priors.argmax(axis=1)[pools], blends) | np.isnan(similarity)
+        alone = np.flatnonzero(outside & (energies > 0))
+        similarity[alone] = self.plain.judge(cells, alone, probabilities)
+        return Verdicts(probabilities, similarity, blends)
 
 
 def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainModel | AdaptedModel:
@@ -128,20 +146,21 @@ def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainM
     pool_of, n_pools = pools.nearest(cells @ pools.axes, lengths(cells)), len(pools.centres)
     log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
     for _ in range(ROUNDS):
-        weights = plain.classifier.adapted(
-            on_markers, probabilities_of(log_likelihoods + log_priors[pool_of])
-        ).weights()
+        adapted = plain.classifier.adapted(on_markers, probabilities_of(log_likelihoods + log_priors[pool_of]))
+        weights = adapted.weights()
         log_likelihoods = plain.classifier.log_likelihoods(on_markers @ weights, energies)
         log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
 
     types, members = log_priors.argmax(axis=1), np.full(len(sample), -1)
-    members[usable] = np.where(_strangers(log_likelihoods, types[pool_of]), -1, pool_of)
+    blends = Blends(plain.levels[:, plain.markers], adapted)
+    outside = _outsiders(log_likelihoods, types[pool_of], blends.find(log_likelihoods, cells.__getitem__))
+    members[usable] = np.where(outside, -1, pool_of)
     similarity = _judge_pools(plain, sample, members, types)
     n_variable = len(genes) - n_markers
     both = np.hstack([np.pad(weights, ((0, n_variable), (0, 0))), pools.axes])
     both = np.pad(both, ((0, 0), (0, -both.shape[1] % _VECTOR_WIDTH)))
     precisions = np.pad(plain.classifier.precisions, (0, n_variable))
-    return AdaptedModel(plain, features, np.ascontiguousarray(both), precisions, pools, log_priors, similarity)
+    return AdaptedModel(plain, features, np.ascontiguousarray(both), precisions, blends, pools, log_priors, similarity)
 
 
 def _log_priors(log_likelihoods: Floats, pools: Positions, n_pools: int) -> Floats:
@@ -153,8 +172,15 @@ def _log_priors(log_likelihoods: Floats, pools: Positions, n_pools: int) -> Floa
     return log_priors
 
 
-def _strangers(log_likelihoods: Floats, types: Positions) -> NDArray[np.bool_]:
-    return log_likelihoods.max(axis=1) - log_likelihoods[np.arange(len(types)), types] > STRANGER_GAP
+def _outsiders(log_likelihoods: Floats, pool_types: Positions, blends: Positions) -> NDArray[np.bool_]:
+    """The cells that their pool does not speak for: strangers to its type, and blends."""
+    outside = log_likelihoods.max(axis=1) - log_likelihoods[np.arange(len(pool_types)), pool_types] > STRANGER_GAP
+    outside[blends] = True
+    return outside
+
+
+def _dense(logs: Rows, cells: Positions) -> Floats:
+    return logs.take(cells).to_dense(np.float32)
 
 
 def _judge_pools(plain: PlainModel, sample: Sample, pool_of: Positions, types: Positions) -> Floats:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import expit
 
-from .cells import Floats, log1p
+from .cells import Floats, largest, log1p
 from .comparison import PSEUDOCOUNT
 
 if TYPE_CHECKING:
@@ -25,14 +25,15 @@ GAIN_WEIGHT = 0.5
 """A gained gene counts for less than a lost marker: treatments add genes too, but seldom remove markers."""
 PRIOR_KEPT, PRIOR_LOST = 30.0, 3.0
 """The benefit of the doubt, for types with weak markers."""
-LEAST_BALANCE = 0.7
-LEAST_AGREEMENT = 1.075
+LEAST_BALANCE = 0.35
+LEAST_AGREEMENT = 1.125
 """Where each test scores one half."""
 
 _BALANCE_SLOPE, _AGREEMENT_SLOPE = 1.7, 10.0
 _NOISE_ALLOWANCE = 0.4  # about what counting noise takes from the agreement, for each share of the variance
 _PRIOR_SHARE, _PRIOR_SHARE_WEIGHT = 0.6, 25  # a faint signature says little either way
 _AGREEMENT_RANGE = 0.3
+_DISTANCE_GENES = 1_500  # over all genes, noise would make every pool about as far as any other
 
 
 def similarity_alone(fit: Comparison) -> Floats:
@@ -88,8 +89,9 @@ def _agreement(fit: Comparison) -> Floats:
 
 def _smoothed(values: Floats, fit: Comparison) -> Floats:
     """Averaged over pools that lie close together, so that one population gets one verdict."""
-    places = log1p(fit.levels)
-    places -= places.mean(axis=0)
+    shares, places = fit.pools.sizes / fit.pools.sizes.sum(), log1p(fit.levels)
+    places -= shares @ places
+    places = places[:, largest(shares @ np.square(places), _DISTANCE_GENES)]
     squares = np.vecdot(places, places)
     distances = np.maximum(squares + squares[:, None] - 2 * places @ places.T, 0)
     np.fill_diagonal(distances, 0)
