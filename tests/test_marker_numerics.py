@@ -14,7 +14,8 @@ from tests.helpers import dense, with_matrix
 from tests.simulated_types import simulate
 
 
-def test_the_index_holds_each_types_moments(small_blocks):
+@pytest.mark.usefixtures("small_blocks")
+def test_the_index_holds_each_types_moments():
     reference = simulate({0: 30, 1: 1, 2: 12})[np.random.default_rng(0).permutation(43)].copy()
     index = scm.tl.index_markers(reference, "label", out=True)
     x = dense(reference.X).astype(np.float64)

@@ -63,7 +63,9 @@ def findings(fit: Comparison, pool: int, runner_up: int, names: NDArray[np.objec
     """The strongest genes of each finding, for one pool."""
     own, rivals = fit.pools.types[pool], fit.expected.levels[runner_up]
     absence: Floats = np.zeros(len(names))
-    absence[fit.expected.signatures[own]] = fit.drops(corrected=False)[pool]
+    drops = fit.drops(corrected=False)[pool]
+    # A marker that is still nearer to this type's level than to the others' is only weak.
+    absence[fit.expected.signatures[own]] = np.where(drops > fit.heights[pool] / 2, drops, 0)
     strengths = {
         "supports": np.minimum(fit.logs[pool], fit.log_wanted[pool]) - np.log(rivals + fit.floors[pool]),
         "absent": absence,

@@ -39,7 +39,7 @@ class Verdicts(NamedTuple):
 
     probabilities: Floats
     """Cells x types."""
-    similarity: Floats
+    similarity: NDArray[np.float64]
     """To the likeliest type; NaN for a cell that shows no marker."""
     blends: Positions
 
