@@ -206,6 +206,7 @@ STORAGE = {
     "int64": lambda x: x.astype(np.int64),
     "uint16": lambda x: x.astype(np.uint16),
     "float16": lambda x: dense(x).astype(np.float16),
+    "negative zeros": lambda x: np.where(dense(x) > 0, dense(x), -0.0),
     "Fortran": lambda x: np.asfortranarray(dense(x)),
     "read-only": lambda x: frozen(x.copy()),
     "read-only dense": lambda x: frozen(dense(x)),

@@ -211,17 +211,36 @@ def copy_ranges(source: Array, starts: Array, ends_at: Array, out: Array) -> Non
 
 
 @kernel
+def _largest(bits: Array) -> Any:
+    """Reads four quarters at once, which gets more out of the memory than one stream does."""
+    n, top = len(bits) // 4, bits[0]
+    second, third, fourth = bits[n:], bits[2 * n :], bits[3 * n :]
+    for k in range(n):
+        top = max(top, bits[k], second[k], third[k], fourth[k])
+    for k in range(4 * n, len(bits)):
+        top = max(top, bits[k])
+    return top
+
+
+@kernel
 def select_dense(
-    x: Array, selection: tuple[Array, Array], check: tuple[bool, Any], out: tuple[Array, Array, Array, Array]
+    block: tuple[Array, Array],
+    selection: tuple[Array, Array],
+    check: tuple[bool, Any, Any],
+    out: tuple[Array, Array, Array, Array],
 ) -> tuple[int, int]:
-    """`select` for a dense block."""
+    """`select` for a dense block, which comes with its limit as values and as unsigned bits.
+
+    Negative numbers and NaN have larger bits than any limit, so one maximum clears most rows.
+    """
+    x, bits = block
     columns, slots = selection
-    checks_values, limit = check
+    checks_values, limit, limit_bits = check
     out_data, out_indices, out_indptr, totals = out
     kept = np.empty(len(columns), np.uint32)
     for row in range(len(x)):
         values = x[row]
-        if checks_values and not _lie_within(values, limit):
+        if checks_values and _largest(bits[row]) > limit_bits and not _lie_within(values, limit):
             return BAD_VALUE, row
         if len(totals):
             totals[row] = _sum(values)

@@ -39,13 +39,14 @@ class DenseRows:
         self, selection: Selection, *, limit: float | None = None, totals: NDArray[np.float64] | None = None
     ) -> Rows:
         """As `Rows.select`."""
-        x = kernel_values(self.x)
+        x = read_only(kernel_values(self.x))
+        largest, as_bits = largest_allowed(limit, x.dtype), f"u{x.itemsize}"
         capacity = len(x) * len(selection.columns)
         data, indices, indptr = np.empty(capacity), np.empty(capacity, np.uint32), np.zeros(len(x) + 1, np.int64)
         problem, row = kernels.select_dense(
-            read_only(x),
+            (x, x.view(as_bits)),
             (selection.columns, selection.slots),
-            (limit is not None, largest_allowed(limit, x.dtype)),
+            (limit is not None, largest, largest.view(as_bits)),
             (data, indices, indptr, np.empty(0) if totals is None else totals),
         )
         if problem == kernels.BAD_VALUE:

@@ -44,5 +44,5 @@ class Agreement:
         namesakes = {name: row for row, name in enumerate(groups.types)}
         homes = [namesakes.get(name, row) for name, row in zip(labels.types, counts.argmax(axis=0), strict=True)]
         order = np.lexsort((-counts.max(axis=0), np.array(homes), labels.types == UNASSIGNED))
-        rows, columns = np.flatnonzero(counts.any(axis=1)), order[counts.any(axis=0)[order]]
+        rows, columns = np.flatnonzero(counts.any(axis=1)), order[counts.sum(axis=0)[order] > 0]
         return cls(counts[np.ix_(rows, columns)], rows, columns)

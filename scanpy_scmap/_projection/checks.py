@@ -28,7 +28,10 @@ _ADVICE = {
     "ambiguous": "They lie between reference types: try coarser labels, or look at their nearest types.",
     "no_signal": "They express none of the genes in use: filter out empty cells, and check the matrix.",
 }
-_TRY_ANNOTATE = " On shallow counts or across protocols the published method rejects good cells too: try tl.annotate."
+_TRY_ANNOTATE = (
+    " The published method also rejects good cells across protocols, and on shallow counts unless they are"
+    " normalised to their own depth (target_sum): try tl.annotate."
+)
 
 
 def warn_if_mostly_unassigned(reasons: NDArray[np.int8], method: str) -> None:

@@ -96,7 +96,9 @@ class CellLabeller(Labeller):
             "neighbor_similarities": similarities[:, : settings.n_neighbors],
         }
         if by_type is not None:
-            per_cell["similarities"] = np.where(empty[:, None] | np.isinf(by_type), np.nan, np.minimum(by_type, 1))
+            per_cell["similarities"] = np.where(
+                np.reshape(empty, (-1, 1)) | np.isinf(by_type), np.nan, np.minimum(by_type, 1)
+            )
         return Matches(types[:, 0], similarities[:, 0], ((types != types[:, :1]) & (types >= 0)).any(axis=1), per_cell)
 
 

@@ -23,7 +23,7 @@ Array = NDArray[Any]
 
 # The non-zero values gathered in one pass: 12 bytes each.
 VALUES_PER_PASS = 100_000_000
-_BUCKETS = 64
+_BUCKETS = 32
 
 
 def build_index(reference: Expression, labels: Labels, features: NDArray[np.intp]) -> Index:
