@@ -62,6 +62,13 @@ def test_one_threshold_serves_every_depth_and_platform(index, depth, platform):
     assert share_right(projected(query, index), query) > 0.98
 
 
+def test_an_atlas_is_sampled_in_runs(index, monkeypatch):
+    monkeypatch.setattr(labeller, "RUNS_FROM_CELLS", 0)
+    monkeypatch.setattr(labeller, "SAMPLE_CELLS", 256)
+    query = simulate({0: 400, 1: 400, 2: 400})
+    assert share_right(projected(query, index), query) > 0.98
+
+
 def test_cells_between_types_are_ambiguous():
     reference = simulate({0: 60, 1: 60, 2: 60}, seed=1)
     twins = reference.obs["label"].astype(str).to_numpy()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scanpy_scmap._blocks.matrix import spread_sample
 from scanpy_scmap._blocks.threads import single_threaded_blas
 from scanpy_scmap._projection.labelling import Labeller, Matches
 
@@ -25,6 +26,8 @@ THRESHOLD = 0.5
 LEAST_LEAD = 0.5
 """A cell is ambiguous unless its likeliest type leads the next by this much probability."""
 SAMPLE_CELLS, SAMPLE_CELLS_PER_TYPE, MOST_SAMPLE_CELLS = 5_000, 30, 15_000
+RUNS_FROM_CELLS = 500_000
+_LEAST_RUNS, _CELLS_PER_RUN = 128, 16_000
 
 
 def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
@@ -41,8 +44,7 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
             seed = np.random.default_rng(settings.rng).integers(2**63)
             for batch, cells in _members(batches, query.n_obs).items():
                 rng = np.random.default_rng(seed)
-                chosen = cells if len(cells) <= size else np.sort(rng.choice(cells, size, replace=False))
-                models[batch] = adapt(plain, Sample.load(query.take(chosen), reader), rng)
+                models[batch] = adapt(plain, Sample.load(query.take(_draw(cells, size, rng)), reader), rng)
     record = evidence_record(plain, match)
     return MarkerLabeller(plain, models, batches, reader, shared[plain.markers], settings.store_scores, record)
 
@@ -86,6 +88,15 @@ class MarkerLabeller(Labeller):
             probabilities[members], similarity[members], among_members = self.models[batch](cells.take(members))
             blends.append(members[among_members])
         return Verdicts(probabilities, similarity, np.concatenate(blends))
+
+
+def _draw(cells: Positions, size: int, rng: np.random.Generator) -> Positions:
+    """A random sample. From an atlas it is taken in runs, or it would touch nearly every chunk of a file."""
+    if len(cells) <= size:
+        return cells
+    if len(cells) < RUNS_FROM_CELLS:
+        return np.sort(rng.choice(cells, size, replace=False))
+    return cells[spread_sample(len(cells), size, rng, n_runs=max(_LEAST_RUNS, len(cells) // _CELLS_PER_RUN))]
 
 
 def _members(batches: Positions | None, n_cells: int) -> dict[int, Positions]:
