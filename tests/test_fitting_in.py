@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info
 import scanpy_scmap as scm
 from scanpy_scmap._blocks import progress
 from scanpy_scmap._blocks.containers.memory import CsrSource
+from scanpy_scmap._blocks.threads import single_threaded_blas
 from tests.containers import save
 from tests.helpers import assert_same_labels, dataset, indexed, projected, with_matrix, without_advice
 
@@ -93,6 +94,8 @@ def test_a_constant_centroid_is_named(query, reference):
 @pytest.mark.usefixtures("small_blocks")
 def test_threads(query, reference, expected):
     limits = [pool["num_threads"] for pool in threadpool_info()]
+    with single_threaded_blas:
+        assert {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]} <= {1}
     with ThreadPoolExecutor(6) as pool:
         results = list(pool.map(lambda n_jobs: projected(query, reference, n_jobs=n_jobs), [1, 2, 3, -1] * 3))
     for result in results:

@@ -64,7 +64,10 @@ def _blas_libraries() -> ThreadpoolController:
 
 
 class _SharedBlasLimit:
-    """One limit for all concurrent calls: overlapping limits would restore each other's values, and stick."""
+    """One limit for all concurrent calls: overlapping limits would restore each other's values, and stick.
+
+    A thread of its own sets and lifts it, since threadpoolctl lets only the thread that set a limit lift it.
+    """
 
     def __init__(self) -> None:
         self._limit = ExitStack()
@@ -78,14 +81,16 @@ class _SharedBlasLimit:
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._limit.enter_context(_blas_libraries().limit(limits=1))
+                libraries, self._keeper = _blas_libraries(), ThreadPoolExecutor(1, "scmap-blas")
+                self._keeper.submit(lambda: self._limit.enter_context(libraries.limit(limits=1))).result()
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._limit.close()
+                self._keeper.submit(self._limit.close)
+                self._keeper.shutdown()
 
 
 single_threaded_blas = _SharedBlasLimit()
