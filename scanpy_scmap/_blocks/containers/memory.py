@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # Large enough to hide Python's cost per block, small enough to stay in the processor's cache.
-_SPARSE_BLOCK_VALUES = 2**20
+_SPARSE_BLOCK_VALUES = 2**21
 _DENSE_BLOCK_VALUES = 2**22
 
 
