@@ -15,7 +15,7 @@ from scanpy_scmap._messages import logger
 try:
     import faiss
 except ImportError as error:
-    raise ImportError("approximate=True needs faiss. Install it with: pip install 'scanpy-scmap[faiss]'") from error
+    raise ImportError("approximate=True needs faiss. Install it with: pip install faiss-cpu") from error
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
