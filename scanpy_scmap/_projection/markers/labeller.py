@@ -66,7 +66,7 @@ class MarkerLabeller(Labeller):
         every, has_signal = np.arange(len(similarity)), ~np.isnan(similarity)
         nearest = probabilities.argmax(axis=1)
         best = probabilities[every, nearest]
-        per_cell = {}
+        per_cell: dict[str, Any] = {}
         if self.stores_scores:
             per_cell["similarities"] = (probabilities * (similarity / best)[:, None]).astype(np.float32)
         probabilities[every, nearest] = -1

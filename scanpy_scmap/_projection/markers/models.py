@@ -72,7 +72,7 @@ class PlainModel:
     def expectations(self, *levels: Floats) -> Expectations:
         """On the genes that any row of `levels` expresses."""
         highest = np.max([values.max(axis=0) for values in levels], axis=0)
-        return Expectations(self.levels, np.flatnonzero(highest >= min(EXPRESSED, highest.max())))
+        return Expectations(self.levels, np.flatnonzero(highest >= min(EXPRESSED, float(highest.max()))))
 
     def __call__(self, cells: Cells) -> Verdicts:
         logs = self.features(cells)

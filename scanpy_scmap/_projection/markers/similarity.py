@@ -50,7 +50,9 @@ def similarity_together(fit: Comparison) -> Floats:
     shortfall = np.maximum(np.where(rivals, balance, -np.inf).max(axis=1) - balance, 0)
     # The whole query's agreement is the surer figure, but it must not sweep along pools that are far from it.
     own = _agreement(fit) + _contrast_correlations(fit)
-    agreement = np.clip(np.average(own, weights=pools.sizes), own - _AGREEMENT_RANGE, own + _AGREEMENT_RANGE)
+    agreement = np.clip(
+        np.full_like(own, np.average(own, weights=pools.sizes)), own - _AGREEMENT_RANGE, own + _AGREEMENT_RANGE
+    )
     return _similarity(balance - shortfall, agreement)
 
 
