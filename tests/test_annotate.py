@@ -11,7 +11,16 @@ from scipy import sparse
 import scanpy_scmap as scm
 from scanpy_scmap._projection.markers import labeller
 from tests.containers import in_container, save
-from tests.helpers import assert_same_labels, dense, logged, projected, shared_file, with_matrix, without_advice
+from tests.helpers import (
+    assert_same_labels,
+    dataset,
+    dense,
+    logged,
+    projected,
+    shared_file,
+    with_matrix,
+    without_advice,
+)
 from tests.simulated_types import mixtures, simulate
 
 KNOWN = dict.fromkeys(range(4), 60)
@@ -60,6 +69,14 @@ _SHALLOW_AND_DISTORTED = pytest.param(400, 1, marks=pytest.mark.xfail(reason="97
 def test_one_threshold_serves_every_depth_and_platform(index, depth, platform):
     query = simulate(KNOWN | {4: 40}, depth=depth, platform=platform)
     assert share_right(projected(query, index), query) > 0.98
+
+
+@pytest.mark.parametrize(("reference", "nearer"), [("pbmc_3k", "pbmc_zheng"), ("pbmc_zheng", "pbmc_3k")])
+def test_a_study_is_not_rejected_for_being_joined_to_a_nearer_one(reference, nearer):
+    farther = dataset("pbmc_kang_ctrl")
+    joined = ad.concat([farther, dataset(nearer)], join="outer", index_unique="-")
+    labels = scm.tl.annotate(joined, dataset(reference), "label", out=True)["scmap_label"][: farther.n_obs]
+    assert (labels == "unassigned").mean() < 0.15
 
 
 def test_an_atlas_is_sampled_in_runs(index, monkeypatch):

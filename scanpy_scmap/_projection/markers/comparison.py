@@ -46,6 +46,10 @@ class Profiles:
         steps = np.bincount(groups[inside], sample.steps()[inside]).astype(np.float32) / sizes**2
         return cls(typical_levels(*sample.means(groups)), types, sizes, steps)
 
+    def take(self, pools: Positions) -> Profiles:
+        """Some of the pools."""
+        return Profiles(self.levels[pools], self.types[pools], self.sizes[pools], self.steps[pools])
+
     @property
     def witnesses(self) -> NDArray[np.bool_]:
         return self.sizes >= WITNESS_CELLS

@@ -8,16 +8,11 @@ Two tests are made on the logs of mean levels, and the similarity is the product
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.special import expit
 
 from .cells import Floats, largest, log1p
-from .comparison import PSEUDOCOUNT
-
-if TYPE_CHECKING:
-    from .comparison import Comparison
+from .comparison import PSEUDOCOUNT, Comparison
 
 MARGIN = 0.8
 """How far a gene may stray for free, in standard deviations of all the pool's genes from the reference."""
@@ -28,11 +23,14 @@ PRIOR_KEPT, PRIOR_LOST = 30.0, 3.0
 LEAST_BALANCE = 0.35
 LEAST_AGREEMENT = 1.125
 """Where each test scores one half."""
+LEAST_MIRRORING = 0.5
+"""How well the contrasts among failed pools must correlate with the reference's, for them to count as a study."""
 
 _BALANCE_SLOPE, _AGREEMENT_SLOPE = 1.7, 10.0
 _NOISE_ALLOWANCE = 0.4  # about what counting noise takes from the agreement, for each share of the variance
 _PRIOR_SHARE, _PRIOR_SHARE_WEIGHT = 0.6, 25  # a faint signature says little either way
 _AGREEMENT_RANGE = 0.3
+_STUDY_CELLS = 10
 _DISTANCE_GENES = 1_500  # over all genes, noise would make every pool about as far as any other
 
 
@@ -42,7 +40,26 @@ def similarity_alone(fit: Comparison) -> Floats:
 
 
 def similarity_together(fit: Comparison) -> Floats:
-    """The similarity of each pool, with the others as witnesses of what the platform does to each gene."""
+    """The similarity of each pool, with a second hearing for pools that look like a study of their own.
+
+    In a query that joins studies, the one nearer to the reference makes the other's cells look foreign. Unlike an
+    unknown type, those fall into several types that differ from each other as the reference's do.
+    """
+    similarity = _similarity_in_one_study(fit)
+    failed = np.flatnonzero(similarity < 0.5)
+    if 1 < len(failed) < len(similarity):
+        apart = Comparison(fit.pools.take(failed), fit.expected)
+        types, sizes = apart.pools.types, apart.pools.sizes
+        n_cells = np.bincount(types, sizes)
+        mirrored = np.bincount(types, sizes * _contrast_correlations(apart)) >= LEAST_MIRRORING * n_cells
+        mirrored &= n_cells >= _STUDY_CELLS
+        if mirrored.sum() > 1:
+            similarity[failed] = np.maximum(similarity[failed], _similarity_in_one_study(apart) * mirrored[types])
+    return similarity
+
+
+def _similarity_in_one_study(fit: Comparison) -> Floats:
+    """With the other pools as witnesses of what the platform does to each gene."""
     pools = fit.pools
     balance = _smoothed(_balance(fit, fit.drops(corrected=True), _gained(fit)), fit)
     # Where another pool shows that the type can be matched better, the platform is no excuse for the gap.
