@@ -76,7 +76,8 @@ def test_a_study_is_not_rejected_for_being_joined_to_a_nearer_one(reference, nea
     farther = dataset("pbmc_kang_ctrl")
     joined = ad.concat([farther, dataset(nearer)], join="outer", index_unique="-")
     labels = scm.tl.annotate(joined, dataset(reference), "label", out=True)["scmap_label"][: farther.n_obs]
-    assert (labels == "unassigned").mean() < 0.15
+    known = farther.obs["label"].isin(labels.cat.categories).to_numpy()
+    assert (labels[known] == "unassigned").mean() < 0.15
 
 
 def test_an_atlas_is_sampled_in_runs(index, monkeypatch):

@@ -23,7 +23,7 @@ PRIOR_KEPT, PRIOR_LOST = 30.0, 3.0
 LEAST_BALANCE = 0.35
 LEAST_AGREEMENT = 1.125
 """Where each test scores one half."""
-LEAST_MIRRORING = 0.5
+LEAST_MIRRORING = 0.4
 """How well the contrasts among failed pools must correlate with the reference's, for them to count as a study."""
 
 _BALANCE_SLOPE, _AGREEMENT_SLOPE = 1.7, 10.0
