@@ -18,7 +18,8 @@ nb_merge_streams = True
 
 autodoc_typehints = "none"
 napoleon_google_docstring = False
-napoleon_use_rtype = False
+napoleon_use_param = False
+napoleon_custom_sections = ["Returns"]  # ours are prose and lists of fields, not a type
 
 html_theme = "sphinx_book_theme"
 html_title = project
