@@ -52,9 +52,10 @@ class Rows:
         return cls(data, indices, offsets(lengths), parts[0].n_columns)
 
     @classmethod
-    def gather(cls, parts: Iterable[Rows], n_rows: int) -> Rows:
+    def gather(cls, parts: Iterable[Rows], n_rows: int, dtype: type = np.float64) -> Rows:
         """As `stack` for selected rows, copying each part as it arrives, so that memory holds the result once."""
-        data, indices, indptr = np.empty(0), np.empty(0, np.uint32), np.zeros(n_rows + 1, np.int64)
+        data: NDArray[Any] = np.empty(0, dtype)
+        indices, indptr = np.empty(0, np.uint32), np.zeros(n_rows + 1, np.int64)
         row = n_values = n_columns = 0
         for part in parts:
             if len(part) == n_rows:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from scanpy_scmap._blocks.memory import require_memory
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._input.genes import as_text
 from scanpy_scmap._projection.index import Annotation, Cells, Index
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from scanpy_scmap._input.expression import Expression
     from scanpy_scmap._input.labels import Labels
 
-_BYTES_PER_VALUE = 16  # a float32 and its gene, twice while the blocks are joined
+_BYTES_PER_VALUE = 10  # a float32 and its gene, and a margin for the estimate
 _ALWAYS_FITS = 2**28
 
 
@@ -36,7 +37,8 @@ def build_index(
             f"An index of {reference.n_obs:,} cells on {len(features):,} genes",
             "Index fewer cells with max_cells_per_type or mask_obs, or fewer genes.",
         )
-    values = sparse.vstack(list(reference.map(partial(_features, conversion), "Indexing cells")), format="csr")
+    blocks = reference.map(partial(_features, conversion), "Indexing cells")
+    values = sparse.csr_matrix(Rows.gather(blocks, reference.n_obs, np.float32).to_scipy())
     rows = np.arange(reference.n_obs) if reference.cells is None else reference.cells
     codes = np.zeros(reference.n_obs, np.int32) if labels is None else labels.codes.astype(np.int32)
     types, colors = (as_text([]), as_text([])) if labels is None else (labels.types, labels.colors)
@@ -44,7 +46,7 @@ def build_index(
     return Index("cells", reference.genes.take(features), types, colors, reference.log_scale, {}, cells=cells)
 
 
-def _features(conversion: Conversion, block: Block, _: slice) -> Any:
+def _features(conversion: Conversion, block: Block, _: slice) -> Rows:
     values = sparse.csr_matrix(conversion(block).to_scipy(), dtype=np.float32, copy=True)
     values.sort_indices()
-    return values
+    return Rows.from_scipy(values)
