@@ -5,5 +5,5 @@ from . import pl as pl
 from . import pp as pp
 from . import tl as tl
 from ._messages import ScmapWarning as ScmapWarning
-from ._read_centroids import read_centroids as read_centroids
 from ._version import __version__ as __version__
+from .datasets._read_centroids import read_centroids as read_centroids

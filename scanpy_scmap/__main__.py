@@ -2,7 +2,7 @@
 
 import sys
 
-from scanpy_scmap.cli import main
+from scanpy_scmap._app.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -14,7 +14,7 @@ import psutil
 import scanpy_scmap as scm
 from benchmarks.timing import compare, report, seconds
 from benchmarks.workload import umi_counts
-from tests.interfaces.serving import serving
+from tests.app.serving import serving
 
 COMMAND = [sys.executable, "-m", "scanpy_scmap"]
 SCRIPT = """

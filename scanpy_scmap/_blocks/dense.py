@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _row_kernels as kernels
+from . import row_kernels as kernels
 from .jit import read_only
 from .rows import Rows
 from .selection import BadValueError, kernel_values, largest_allowed

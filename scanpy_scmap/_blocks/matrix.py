@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from .containers.source import SAMPLE_RUNS
+from scanpy_scmap._blocks.containers.source import SAMPLE_RUNS
+
 from .selection import BadValueError
 
 if TYPE_CHECKING:
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from .containers.source import Source
+    from scanpy_scmap._blocks.containers.source import Source
+
     from .dense import Block
 
 R = TypeVar("R")

@@ -13,7 +13,7 @@ from scanpy_scmap._messages import warn
 from .ranking import Ranking, highest_first, require_genes, spread
 
 if TYPE_CHECKING:
-    from .normalised import Normalised
+    from scanpy_scmap._expression.normalised import Normalised
 
 Vector = NDArray[np.float64]
 Flags = NDArray[np.bool_]

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from scanpy_scmap._blocks.progress import with_progress
+from scanpy_scmap._expression.counts import summarise_counts
+from scanpy_scmap._expression.normalised import summarise_normalised
 
 from .brennecke import rank_by_excess_variance
 from .correlation import rank_by_correlation, require_memory_for_ranks
-from .counts import summarise_counts
 from .danb import fit_danb, rank_by_excess_zeros, rank_by_size
 from .gini import rank_by_gini
 from .m3drop import rank_by_michaelis_menten
-from .normalised import summarise_normalised
 from .pca import rank_by_loadings
 from .ranking import Ranking, highest_first, positions
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.expression import Expression
 
 
 def rank_by_consensus(expression: Expression, allowed: NDArray[np.bool_]) -> Ranking:

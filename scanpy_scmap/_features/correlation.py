@@ -18,13 +18,13 @@ from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.rows import Rows, offsets
 from scanpy_scmap._blocks.threads import thread_count, thread_map
+from scanpy_scmap._expression import by_gene
 from scanpy_scmap._messages import logger
 
-from . import by_gene
 from .ranking import Ranking, highest_first, require_genes
 
 if TYPE_CHECKING:
-    from .normalised import Normalised
+    from scanpy_scmap._expression.normalised import Normalised
 
 Array = NDArray[Any]
 Direction = Literal["both", "positive", "negative"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from scanpy_scmap._input.arguments import check_between, check_choice, check_count
+from scanpy_scmap._arguments import check_between, check_choice, check_count
 from scanpy_scmap._messages import listing
 
 from .ranking import positions, spread

@@ -14,8 +14,9 @@ from .ranking import Ranking, highest_first, require_genes, spread
 from .statistics import fit_line
 
 if TYPE_CHECKING:
+    from scanpy_scmap._expression.moments import Moments
+
     from .expected_zeros import ExpectedZeros
-    from .moments import Moments
 
 Vector = NDArray[np.float64]
 

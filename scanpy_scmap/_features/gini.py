@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._expression.by_gene import map_genes
 
-from .by_gene import map_genes
 from .ranking import Ranking, highest_first, require_genes, spread
 
 if TYPE_CHECKING:
-    from .normalised import Normalised
+    from scanpy_scmap._expression.normalised import Normalised
 
 Vector = NDArray[np.float64]
 

@@ -12,7 +12,7 @@ from .statistics import fit_line, gene_statistics
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.expression import Expression
 
 
 def rank_by_linear_dropout(expression: Expression, allowed: NDArray[np.bool_]) -> Ranking:

@@ -11,7 +11,7 @@ from .curves import fit_michaelis_menten
 from .ranking import Ranking, highest_first, spread
 
 if TYPE_CHECKING:
-    from .normalised import Normalised
+    from scanpy_scmap._expression.normalised import Normalised
 
 _UNBOUNDED_ERROR = 1e10
 

@@ -10,19 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._input.normalised import as_normalised
+from scanpy_scmap._expression.moments import gene_moments
+from scanpy_scmap._expression.totals import as_normalised
 
 from .eigenvectors import WIDTH, leading_eigenvectors
-from .moments import gene_moments
 from .ranking import Ranking, highest_first, require_genes, spread
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.conversion import Conversion
-
-    from .normalised import Normalised
+    from scanpy_scmap._expression.conversion import Conversion
+    from scanpy_scmap._expression.normalised import Normalised
 
 Array = NDArray[Any]
 

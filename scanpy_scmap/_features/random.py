@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scanpy_scmap._input.genes import as_text
+from scanpy_scmap._expression.genes import as_text
+from scanpy_scmap._expression.normalised import summarise_normalised
 
-from .normalised import summarise_normalised
 from .ranking import Ranking, highest_first, require_genes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.expression import Expression
 
 
 def rank_at_random(expression: Expression, allowed: NDArray[np.bool_], rng: np.random.Generator) -> Ranking:

@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.selection import Selection
 from scanpy_scmap._blocks.threads import thread_map
+from scanpy_scmap._expression.by_gene import converted
 
-from .by_gene import converted
 from .danb import gene_sizes
 
 if TYPE_CHECKING:
     from scanpy_scmap._blocks.dense import Block
     from scanpy_scmap._blocks.rows import Rows
-
-    from .counts import AsCounts, Counts
+    from scanpy_scmap._expression.counts import AsCounts, Counts
 
 Array = NDArray[Any]
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from scanpy_scmap._blocks.dense import Block
     from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.expression import Expression
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from .counts import count_pairs
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._expression.labels import Labels
 
 
 @dataclass(frozen=True)

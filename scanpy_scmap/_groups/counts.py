@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scanpy_scmap._input.labels import UNASSIGNED
+from scanpy_scmap._expression.labels import UNASSIGNED
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._expression.labels import Labels
 
 
 def count_pairs(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.intp]:

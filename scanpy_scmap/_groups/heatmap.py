@@ -12,7 +12,7 @@ from .ward import heatmap_values, leaf_order, ward_tree
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.expression import Expression
 
 
 @dataclass(frozen=True)

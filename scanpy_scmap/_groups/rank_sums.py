@@ -18,15 +18,15 @@ from numpy.typing import NDArray
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import offsets
 from scanpy_scmap._blocks.threads import thread_map
-from scanpy_scmap._input.labels import MOST_TYPES
-from scanpy_scmap._input.normalised import as_normalised
+from scanpy_scmap._expression.labels import MOST_TYPES
+from scanpy_scmap._expression.totals import as_normalised
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.conversion import Conversion
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.conversion import Conversion
+    from scanpy_scmap._expression.expression import Expression
 
 Array = NDArray[Any]
 

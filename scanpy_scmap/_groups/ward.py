@@ -13,14 +13,14 @@ from scipy.cluster import hierarchy
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.threads import thread_map
-from scanpy_scmap._input.normalised import as_normalised
+from scanpy_scmap._expression.totals import as_normalised
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.conversion import Conversion
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.conversion import Conversion
+    from scanpy_scmap._expression.expression import Expression
 
 MOST_LEAVES = 20_000
 """Ward linkage holds every distance twice, which here takes 3.2 GB."""

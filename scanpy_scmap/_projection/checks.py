@@ -8,8 +8,8 @@ import numpy as np
 
 from scanpy_scmap._blocks.matrix import spread_sample
 from scanpy_scmap._blocks.selection import positions_in
-from scanpy_scmap._input.genes import first_rows
-from scanpy_scmap._input.matching import GeneMatch
+from scanpy_scmap._expression.genes import first_rows
+from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._messages import warn
 
 from .labelling import REASONS, Settings, default_threshold, label_cells, make_labeller
@@ -17,8 +17,8 @@ from .labelling import REASONS, Settings, default_threshold, label_cells, make_l
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.labels import Labels
 
     from .index import Index
 

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.genes import Genes
-    from scanpy_scmap._input.scale import Scale
+    from scanpy_scmap._expression.genes import Genes
+    from scanpy_scmap._expression.scale import Scale
 
 METHODS = ("centroids", "cells", "markers")
 """Each is a package beside this file, with a `THRESHOLD` and a `make_labeller`."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from scanpy_scmap._input.matching import MIN_GENES
+from scanpy_scmap._expression.matching import MIN_GENES
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.matching import GeneMatch
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.matching import GeneMatch
 
     from .index import Index
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._input.genes import as_text
-from scanpy_scmap._input.labels import default_colors
+from scanpy_scmap._expression.genes import as_text
+from scanpy_scmap._expression.labels import default_colors
 
 from .labelling import Matches
 

@@ -5,8 +5,8 @@ import os
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
+from scanpy_scmap._files.tables import read_text
 from scanpy_scmap._messages import listing
-from scanpy_scmap._tables import read_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +65,7 @@ def reference(name: str, *, cache_dir: str | os.PathLike[str] | None = None, mir
     57410
     >>> scm.tl.project(islets, scm.datasets.reference("muraro"))  # doctest: +SKIP
     """
-    from scanpy_scmap._read_centroids import read_centroids
+    from ._read_centroids import read_centroids
 
     return read_centroids(_fetch(_entry(name), cache_dir, mirror))
 

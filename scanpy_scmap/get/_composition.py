@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from scanpy_scmap._anndata.groups import read_given_labels, read_groups
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import categorical
 from scanpy_scmap._groups.composition import compose
-from scanpy_scmap._store.groups import read_given_labels, read_groups
-from scanpy_scmap._store.labels import categorical
-from scanpy_scmap._store.slots import KEY
 
 if TYPE_CHECKING:
     from anndata import AnnData

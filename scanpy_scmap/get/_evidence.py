@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._input.arguments import check_count
-from scanpy_scmap._input.labels import UNASSIGNED, as_name, read_labels
-from scanpy_scmap._input.read import InputOptions, read_expression
+from scanpy_scmap._anndata.evidence import read_evidence
+from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import check_count
+from scanpy_scmap._expression.labels import UNASSIGNED, as_name, read_labels
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.markers.evidence import explain, findings
-from scanpy_scmap._store.evidence import read_evidence
-from scanpy_scmap._store.slots import KEY
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from scanpy_scmap._store.labels import StoredProjection
+    from scanpy_scmap._anndata.stored_projection import StoredProjection
     from scanpy_scmap._types import Column
 
 _LEAST_SHARE = 0.1

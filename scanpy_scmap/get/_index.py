@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from scanpy_scmap._input.read import check_anndata
-from scanpy_scmap._store.indexes import index_as_anndata, read_index
-from scanpy_scmap._store.slots import KEY
+from scanpy_scmap._anndata.indexes import index_as_anndata, read_index
+from scanpy_scmap._anndata.read import check_anndata
+from scanpy_scmap._anndata.slots import KEY
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

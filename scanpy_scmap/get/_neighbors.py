@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._input.read import check_anndata
-from scanpy_scmap._store.labels import read_neighbors
-from scanpy_scmap._store.slots import KEY
+from scanpy_scmap._anndata.read import check_anndata
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import read_neighbors
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from scanpy_scmap._store.labels import read_projection, read_similarities
-from scanpy_scmap._store.slots import KEY
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import read_projection, read_similarities
 
 if TYPE_CHECKING:
     from anndata import AnnData

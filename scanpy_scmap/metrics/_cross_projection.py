@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._input.labels import UNASSIGNED, as_name, read_labels
-from scanpy_scmap._input.read import InputOptions, read_expression
+from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._experiments.sweep import PAPER_FEATURES, PAPER_SELECTORS, Sweep, run
+from scanpy_scmap._experiments.trial import Query, Side, Trial
+from scanpy_scmap._expression.labels import UNASSIGNED, as_name, read_labels
 from scanpy_scmap._messages import listing, logger
-
-from ._sweep import PAPER_FEATURES, PAPER_SELECTORS, Sweep, run
-from ._trial import Query, Side, Trial
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._input.genes import as_text
-from scanpy_scmap._input.labels import UNASSIGNED, as_name
+from scanpy_scmap._expression.genes import as_text
+from scanpy_scmap._expression.labels import UNASSIGNED, as_name
 from scanpy_scmap._messages import listing, warn
 
 if TYPE_CHECKING:

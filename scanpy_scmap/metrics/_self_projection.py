@@ -4,13 +4,12 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from scanpy_scmap._input.arguments import check_between, check_count
-from scanpy_scmap._input.read import InputOptions, read_expression
-from scanpy_scmap._input.reference import labelled_cells
+from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._anndata.reference import labelled_cells
+from scanpy_scmap._arguments import check_between, check_count
+from scanpy_scmap._experiments.sweep import PAPER_FEATURES, PAPER_SELECTORS, Sweep, run
+from scanpy_scmap._experiments.trial import Query, Side, Trial
 from scanpy_scmap._messages import listing, logger
-
-from ._sweep import PAPER_FEATURES, PAPER_SELECTORS, Sweep, run
-from ._trial import Query, Side, Trial
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

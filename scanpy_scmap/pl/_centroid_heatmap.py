@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from scanpy_scmap._anndata.indexes import read_index
+from scanpy_scmap._anndata.named_genes import find_genes
+from scanpy_scmap._anndata.read import check_anndata
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import check_count
 from scanpy_scmap._features.cutoff import DEFAULT_TOP_GENES
-from scanpy_scmap._input.arguments import check_count
-from scanpy_scmap._input.named_genes import find_genes
-from scanpy_scmap._input.read import check_anndata
-from scanpy_scmap._store.indexes import read_index
-from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._margins import POINTER_LENGTH, color_strip, point_at_genes

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import PercentFormatter
 
+from scanpy_scmap._anndata.groups import read_given_labels, read_groups
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import check_choice
 from scanpy_scmap._groups.composition import compose
-from scanpy_scmap._input.arguments import check_choice
-from scanpy_scmap._store.groups import read_given_labels, read_groups
-from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import (
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
 
+    from scanpy_scmap._expression.labels import Labels
     from scanpy_scmap._groups.composition import Composition
-    from scanpy_scmap._input.labels import Labels
     from scanpy_scmap._types import Column
 
 _LEGEND_ROWS = 45

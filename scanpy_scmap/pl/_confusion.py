@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from scanpy_scmap._anndata.groups import has_colors, read_given_labels, read_groups
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._expression.labels import UNASSIGNED
 from scanpy_scmap._groups.counts import Agreement
-from scanpy_scmap._input.labels import UNASSIGNED
-from scanpy_scmap._store.groups import has_colors, read_given_labels, read_groups
-from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._margins import color_strip

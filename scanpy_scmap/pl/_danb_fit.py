@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
-from scanpy_scmap._store.danb import read_zeros
-from scanpy_scmap._store.slots import KEY
+from scanpy_scmap._anndata.danb import read_zeros
+from scanpy_scmap._anndata.slots import KEY
 
 from ._axes import INK, wants_showing
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scanpy_scmap._anndata.features import read_features
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import check_choice
 from scanpy_scmap._features.curves import CURVES, MichaelisMenten
-from scanpy_scmap._input.arguments import check_choice
-from scanpy_scmap._store.features import read_features
-from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._genes import add_legend, scatter_genes

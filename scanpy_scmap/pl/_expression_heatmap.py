@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scanpy_scmap._anndata.columns import is_column_name
+from scanpy_scmap._anndata.features import features_input
+from scanpy_scmap._anndata.groups import has_colors, read_groups
+from scanpy_scmap._anndata.named_genes import find_genes
+from scanpy_scmap._anndata.read import InputOptions, check_anndata, read_expression
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import check_count
+from scanpy_scmap._expression.labels import UNASSIGNED_COLOR, default_colors
 from scanpy_scmap._groups.heatmap import Heatmap
 from scanpy_scmap._groups.ward import check_size
-from scanpy_scmap._input.arguments import check_count
-from scanpy_scmap._input.columns import is_column_name
-from scanpy_scmap._input.labels import UNASSIGNED_COLOR, default_colors
-from scanpy_scmap._input.named_genes import find_genes
-from scanpy_scmap._input.read import InputOptions, check_anndata, read_expression
 from scanpy_scmap._messages import logger
-from scanpy_scmap._store.features import features_input
-from scanpy_scmap._store.groups import has_colors, read_groups
-from scanpy_scmap._store.slots import KEY
 from scanpy_scmap.tl._indexing import chosen_features
 
 from ._axes import finish, wants_showing
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._expression.labels import Labels
     from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName, Seed
 
 _ALL_NAMED = 60

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
 
+    from scanpy_scmap._expression.labels import Labels
     from scanpy_scmap._groups.heatmap import Heatmap
-    from scanpy_scmap._input.labels import Labels
 
 _SATURATION = 2
 _MOST_PIXELS = 2_000

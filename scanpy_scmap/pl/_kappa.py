@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-from scanpy_scmap._input.arguments import check_choice
-from scanpy_scmap._input.labels import default_colors
+from scanpy_scmap._arguments import check_choice
+from scanpy_scmap._expression.labels import default_colors
 from scanpy_scmap._messages import listing
 
 from ._axes import INK, axes_or_new, finish, wants_showing

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scanpy_scmap._store.features import read_features
-from scanpy_scmap._store.slots import KEY
+from scanpy_scmap._anndata.features import read_features
+from scanpy_scmap._anndata.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._genes import add_legend, scatter_genes

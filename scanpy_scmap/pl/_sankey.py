@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.collections import PathCollection
 from matplotlib.path import Path
 
+from scanpy_scmap._anndata.groups import has_colors, read_given_labels, read_groups
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
 from scanpy_scmap._groups.counts import Agreement
-from scanpy_scmap._input.labels import UNASSIGNED_COLOR
-from scanpy_scmap._store.groups import has_colors, read_given_labels, read_groups
-from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import (

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.collections import PolyCollection
 
+from scanpy_scmap._anndata.groups import read_groups, read_scores
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
 from scanpy_scmap._groups.counts import count_pairs
-from scanpy_scmap._input.labels import UNASSIGNED_COLOR
-from scanpy_scmap._store.groups import read_groups, read_scores
-from scanpy_scmap._store.slots import KEY
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import FONT, display_names, inches, name_ticks, side_for, text_width, title_axes
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.labels import Labels
-    from scanpy_scmap._store.groups import Scores
+    from scanpy_scmap._anndata.groups import Scores
+    from scanpy_scmap._expression.labels import Labels
     from scanpy_scmap._types import Column
 
 _BINS = 60

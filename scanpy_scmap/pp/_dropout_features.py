@@ -2,12 +2,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, get_args
 
+from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.read import InputOptions
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import check_choice
 from scanpy_scmap._features.cutoff import Cutoff
 from scanpy_scmap._features.linear import rank_by_linear_dropout
-from scanpy_scmap._input.arguments import check_choice
-from scanpy_scmap._input.masks import gene_mask
-from scanpy_scmap._input.read import InputOptions
-from scanpy_scmap._store.slots import KEY
 
 from ._selecting import deliver_selection, expression_for
 
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
+    from scanpy_scmap._expression.expression import Expression
     from scanpy_scmap._features.cutoff import Correction
     from scanpy_scmap._features.ranking import Ranking
-    from scanpy_scmap._input.expression import Expression
     from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
 
 Method = Literal["linear", "m3drop", "danb"]
@@ -108,7 +108,8 @@ def _rank(method: Method, expression: Expression, allowed: NDArray[np.bool_]) ->
     if method == "linear":
         return rank_by_linear_dropout(expression, allowed)
     # Imported here, since they need parts of SciPy that would slow the first call of the default method.
-    from scanpy_scmap._features import counts, danb, m3drop, normalised
+    from scanpy_scmap._expression import counts, normalised
+    from scanpy_scmap._features import danb, m3drop
 
     if method == "m3drop":
         return m3drop.rank_by_michaelis_menten(normalised.summarise_normalised(expression, allowed))

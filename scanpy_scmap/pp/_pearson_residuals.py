@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Literal, get_args
 import numpy as np
 import pandas as pd
 
+from scanpy_scmap._anndata.danb import RESIDUALS, write_residuals
+from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.read import InputOptions
+from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._arguments import check_between, check_choice
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.selection import positions_in
-from scanpy_scmap._features.counts import summarise_counts
+from scanpy_scmap._expression.counts import summarise_counts
+from scanpy_scmap._expression.genes import first_rows
 from scanpy_scmap._features.residuals import fill_residuals
-from scanpy_scmap._input.arguments import check_between, check_choice
-from scanpy_scmap._input.genes import first_rows
-from scanpy_scmap._input.masks import gene_mask
-from scanpy_scmap._input.read import InputOptions
 from scanpy_scmap._messages import logger
-from scanpy_scmap._store.danb import RESIDUALS, write_residuals
-from scanpy_scmap._store.slots import KEY, check_writable
 
 from ._selecting import expression_for
 

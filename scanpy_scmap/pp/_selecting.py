@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from scanpy_scmap._input.read import check_anndata, input_record, read_expression
+from scanpy_scmap._anndata.danb import danb_input
+from scanpy_scmap._anndata.features import features_table, write_features
+from scanpy_scmap._anndata.read import check_anndata, input_record, read_expression
+from scanpy_scmap._anndata.slots import check_writable
 from scanpy_scmap._messages import logger, warn
-from scanpy_scmap._store.danb import danb_input
-from scanpy_scmap._store.features import features_table, write_features
-from scanpy_scmap._store.slots import check_writable
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
+    from scanpy_scmap._anndata.read import InputOptions
+    from scanpy_scmap._expression.expression import Expression
     from scanpy_scmap._features.cutoff import Cutoff
     from scanpy_scmap._features.ranking import Ranking
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.read import InputOptions
 
 _NEED_COUNTS = ("danb", "danb_variance", "consensus")
 

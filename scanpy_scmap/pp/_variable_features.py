@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
+from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.read import InputOptions
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import check_choice
+from scanpy_scmap._expression.counts import summarise_counts
+from scanpy_scmap._expression.normalised import summarise_normalised
 from scanpy_scmap._features.brennecke import rank_by_excess_variance
 from scanpy_scmap._features.consensus import rank_by_consensus
 from scanpy_scmap._features.correlation import Direction, rank_by_correlation
-from scanpy_scmap._features.counts import summarise_counts
 from scanpy_scmap._features.cutoff import Cutoff
 from scanpy_scmap._features.danb import fit_danb, rank_by_size
 from scanpy_scmap._features.eigenvectors import WIDTH
 from scanpy_scmap._features.gini import rank_by_gini
-from scanpy_scmap._features.normalised import summarise_normalised
 from scanpy_scmap._features.pca import COMPONENTS, rank_by_loadings
 from scanpy_scmap._features.random import rank_at_random
-from scanpy_scmap._input.arguments import check_choice
-from scanpy_scmap._input.masks import gene_mask
-from scanpy_scmap._input.read import InputOptions
-from scanpy_scmap._store.slots import KEY
 
 from ._selecting import deliver_selection, expression_for
 

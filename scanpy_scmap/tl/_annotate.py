@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scanpy_scmap._input.matching import MIN_GENES
-from scanpy_scmap._input.read import check_anndata
-from scanpy_scmap._store.slots import KEY, check_writable
+from scanpy_scmap._anndata.read import check_anndata
+from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._expression.matching import MIN_GENES
 
 from ._index_markers import index_markers
 from ._project import project

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from scanpy_scmap._anndata.features import features_input
+from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.read import InputOptions, check_anndata, read_expression
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import categorical
+from scanpy_scmap._expression.labels import read_labels
 from scanpy_scmap._groups.markers import rank_sum_test
 from scanpy_scmap._groups.rank_sums import highest_rank_sums
-from scanpy_scmap._input.labels import read_labels
-from scanpy_scmap._input.masks import gene_mask
-from scanpy_scmap._input.read import InputOptions, check_anndata, read_expression
 from scanpy_scmap._messages import logger
-from scanpy_scmap._store.features import features_input
-from scanpy_scmap._store.labels import categorical
-from scanpy_scmap._store.slots import KEY
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -2,13 +2,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from scanpy_scmap._anndata.clusters import clusters_column, write_clusters
+from scanpy_scmap._anndata.features import features_input
+from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
+from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._arguments import check_count
 from scanpy_scmap._groups.ward import check_size, cut_tree, heatmap_values, ward_tree
-from scanpy_scmap._input.arguments import check_count
-from scanpy_scmap._input.read import InputOptions, input_record, read_expression
 from scanpy_scmap._messages import logger
-from scanpy_scmap._store.clusters import clusters_column, write_clusters
-from scanpy_scmap._store.features import features_input
-from scanpy_scmap._store.slots import KEY, check_writable
 
 from ._indexing import chosen_features, selection_key
 

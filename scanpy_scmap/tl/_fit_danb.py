@@ -4,18 +4,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scanpy_scmap._anndata.danb import danb_tables, write_danb
+from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
+from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._expression.counts import summarise_counts
 from scanpy_scmap._features import danb
-from scanpy_scmap._features.counts import summarise_counts
 from scanpy_scmap._features.ranking import spread
-from scanpy_scmap._input.read import InputOptions, input_record, read_expression
 from scanpy_scmap._messages import logger
-from scanpy_scmap._store.danb import danb_tables, write_danb
-from scanpy_scmap._store.slots import KEY, check_writable
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from scanpy_scmap._store.danb import DanbFit
+    from scanpy_scmap._anndata.danb import DanbFit
     from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
 
 

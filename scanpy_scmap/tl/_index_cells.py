@@ -2,13 +2,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scanpy_scmap._input.read import InputOptions, read_expression
-from scanpy_scmap._input.reference import labelled_cells
+from scanpy_scmap._anndata.cells import read_annotations
+from scanpy_scmap._anndata.features import features_input
+from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._anndata.reference import labelled_cells
+from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._projection.cells import build_index
 from scanpy_scmap._projection.checks import warn_if_unable_to_label_itself
-from scanpy_scmap._store.cells import read_annotations
-from scanpy_scmap._store.features import features_input
-from scanpy_scmap._store.slots import KEY, check_writable
 
 from ._indexing import chosen_features, deliver_index, selection_key
 

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from scanpy_scmap._input.masks import gene_mask
-from scanpy_scmap._input.read import InputOptions, read_expression
-from scanpy_scmap._input.reference import labelled_cells
+from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._anndata.reference import labelled_cells
+from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._projection.checks import warn_if_unable_to_label_itself
 from scanpy_scmap._projection.markers import build_index
-from scanpy_scmap._store.slots import KEY, check_writable
 
 from ._indexing import deliver_index
 

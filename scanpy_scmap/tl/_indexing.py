@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from scanpy_scmap._input.masks import gene_mask
-from scanpy_scmap._input.read import check_anndata, input_record
+from scanpy_scmap._anndata.features import flagged_genes
+from scanpy_scmap._anndata.indexes import index_as_anndata, write_index
+from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.read import check_anndata, input_record
+from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._messages import logger
-from scanpy_scmap._store.features import flagged_genes
-from scanpy_scmap._store.indexes import index_as_anndata, write_index
-from scanpy_scmap._store.slots import KEY
 
 if TYPE_CHECKING:
     from anndata import AnnData
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.read import InputOptions
+    from scanpy_scmap._anndata.read import InputOptions
+    from scanpy_scmap._expression.expression import Expression
     from scanpy_scmap._projection.index import Index
     from scanpy_scmap._types import Mask
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from scanpy_scmap._input.arguments import check_between
+from scanpy_scmap._arguments import check_between
 from scanpy_scmap._messages import listing
 
 UNNAMED = ""

@@ -3,19 +3,19 @@ from __future__ import annotations
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from scanpy_scmap._input.arguments import check_choice, check_count
-from scanpy_scmap._input.columns import column_name, is_column_name
-from scanpy_scmap._input.labels import read_labels
-from scanpy_scmap._input.matching import MIN_GENES
-from scanpy_scmap._input.read import InputOptions, input_record, read_expression
+from scanpy_scmap._anndata.columns import column_name, is_column_name
+from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields_table, write_projection
+from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
+from scanpy_scmap._anndata.slots import KEY, check_writable, field
+from scanpy_scmap._arguments import check_choice, check_count
+from scanpy_scmap._expression.labels import read_labels
+from scanpy_scmap._expression.matching import MIN_GENES
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
+from scanpy_scmap._projection.engine import open_references, project_on
 from scanpy_scmap._projection.labelling import Flavor, Settings
-from scanpy_scmap._store.projections import combined_fields, fields_of, fields_table, write_projection
-from scanpy_scmap._store.slots import KEY, check_writable, field
 
 from ._per_reference import UNNAMED
-from ._references import open_references, project_on
 
 if TYPE_CHECKING:
     import os

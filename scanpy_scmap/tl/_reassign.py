@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields_table, write_new_labels
+from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._anndata.stored_projection import as_projection, read_projection
 from scanpy_scmap._messages import logger
-from scanpy_scmap._store.labels import as_projection, read_projection
-from scanpy_scmap._store.projections import combined_fields, fields_of, fields_table, write_new_labels
-from scanpy_scmap._store.slots import KEY, check_writable
 
 from ._per_reference import UNNAMED, thresholds_by_name
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from anndata import AnnData
 
+    from scanpy_scmap._anndata.stored_projection import StoredProjection
     from scanpy_scmap._projection.result import Projection
-    from scanpy_scmap._store.labels import StoredProjection
 
 
 def reassign(

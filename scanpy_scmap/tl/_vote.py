@@ -2,12 +2,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scanpy_scmap._input.arguments import check_between
-from scanpy_scmap._input.labels import read_labels
+from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._anndata.stored_projection import read_projection
+from scanpy_scmap._anndata.votes import vote_table, write_vote
+from scanpy_scmap._arguments import check_between
+from scanpy_scmap._expression.labels import read_labels
 from scanpy_scmap._projection.voting import vote_by_group
-from scanpy_scmap._store.labels import read_projection
-from scanpy_scmap._store.slots import KEY, check_writable
-from scanpy_scmap._store.votes import vote_table, write_vote
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,7 +12,7 @@ import scanpy_scmap as scm
 from scanpy_scmap._projection.cells import exact, labeller
 from tests.containers import in_container, read_lazily, save
 from tests.helpers import dataset, dense, logged, with_matrix, without_advice
-from tests.projection.kinds import toy, with_index
+from tests.kinds import toy, with_index
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import scanpy_scmap as scm
 from scanpy_scmap._blocks.matrix import Matrix
 from tests.containers import read_lazily, save
 from tests.helpers import dataset, projected, without_advice
-from tests.projection.kinds import KINDS, toy, with_index
+from tests.kinds import KINDS, toy, with_index
 
 
 @pytest.fixture(autouse=True)

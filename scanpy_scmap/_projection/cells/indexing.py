@@ -10,16 +10,16 @@ from scipy import sparse
 
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._input.genes import as_text
+from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._projection.index import Annotation, Cells, Index
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.conversion import Conversion
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._expression.conversion import Conversion
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.labels import Labels
 
 _BYTES_PER_VALUE = 10  # a float32 and its gene, and a margin for the estimate
 _ALWAYS_FITS = 2**28

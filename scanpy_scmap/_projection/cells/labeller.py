@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
     from scanpy_scmap._blocks.dense import Block
     from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._input.conversion import Conversion
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.matching import GeneMatch
+    from scanpy_scmap._expression.conversion import Conversion
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.matching import GeneMatch
     from scanpy_scmap._projection.index import Index
     from scanpy_scmap._projection.labelling import Settings
 

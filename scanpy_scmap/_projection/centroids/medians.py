@@ -16,8 +16,8 @@ from scanpy_scmap._projection.index import Index
 
 if TYPE_CHECKING:
     from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.labels import Labels
 
 Array = NDArray[Any]
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.expression import Expression
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Positions: TypeAlias = NDArray[np.intp]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from scanpy_scmap._blocks.selection import positions_in
-from scanpy_scmap._input.genes import as_text, first_rows
-from scanpy_scmap._input.matching import GeneMatch
+from scanpy_scmap._expression.genes import as_text, first_rows
+from scanpy_scmap._expression.matching import GeneMatch
 
 from .cells import Floats, Positions, Reader, Sample
 from .comparison import Comparison, Expectations, Profiles
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import NDArray
 
-    from scanpy_scmap._input.expression import Expression
+    from scanpy_scmap._expression.expression import Expression
 
     from .models import PlainModel
 

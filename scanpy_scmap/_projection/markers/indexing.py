@@ -12,7 +12,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import single_threaded_blas
-from scanpy_scmap._input.scale import Scale
+from scanpy_scmap._expression.scale import Scale
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.index import Index
 
@@ -22,8 +22,8 @@ from .directions import main_directions
 
 if TYPE_CHECKING:
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.labels import Labels
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.labels import Labels
 
 N_FACTORS = 30
 _FACTOR_CELLS = 2_000

@@ -17,8 +17,8 @@ from .models import AdaptedModel, PlainModel, Verdicts, adapt
 
 if TYPE_CHECKING:
     from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._input.expression import Expression
-    from scanpy_scmap._input.matching import GeneMatch
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.matching import GeneMatch
     from scanpy_scmap._projection.index import Index
     from scanpy_scmap._projection.labelling import Settings
 

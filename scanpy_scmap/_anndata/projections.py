@@ -1,0 +1,184 @@
+"""Writing a projection into the query."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from scanpy_scmap._expression.genes import as_text
+from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR
+from scanpy_scmap._messages import listing
+from scanpy_scmap._projection.labelling import REASONS
+from scanpy_scmap._projection.result import combine
+
+from .cells import as_column
+from .slots import discard, field, read_record, write_record
+from .stored_projection import COLUMNS, categorical, read_projection_record, reference_keys
+from .votes import remove_vote
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping, Sequence
+
+    from anndata import AnnData
+    from numpy.typing import NDArray
+
+    from scanpy_scmap._projection.result import Projection
+
+_SLOTS = ("obs", "obsm", "uns")
+_ARRAYS = ("similarities", "neighbors", "neighbor_similarities")
+_TRANSFERRED = "ref"
+
+
+@dataclass(frozen=True)
+class Fields:
+    """All that a projection writes under one key. Names are without the key's prefix."""
+
+    key: str
+    obs: dict[str, Any]
+    obsm: dict[str, NDArray[Any]]
+    uns: dict[str, NDArray[np.object_]]
+    record: dict[str, Any]
+
+
+def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs: int) -> Fields:
+    """The fields of one projection. Cells outside `mask_obs` get missing values."""
+    matches, types, colors = projection.matches, projection.types, projection.colors
+
+    def spread(values: NDArray[Any]) -> NDArray[Any]:
+        return _for_all_cells(values, projection.cells, n_obs)
+
+    obs: dict[str, Any] = {"similarity": spread(matches.similarity)}
+    obsm, uns = {name: spread(values) for name, values in matches.per_cell.items()}, {}
+    if len(types):
+        labels = np.where(projection.reasons < 0, matches.nearest, len(types))
+        obs = {"label": categorical(spread(labels), [*types, UNASSIGNED]), **obs}
+        obs["nearest"] = categorical(spread(matches.nearest), types)
+        obs["reason"] = categorical(spread(projection.reasons), REASONS)
+        obs["ambiguous"] = spread(matches.ambiguous)
+        uns = {"label_colors": as_text([*colors, UNASSIGNED_COLOR]), "nearest_colors": colors}
+    for source, annotation in projection.transferred.items():
+        name = field(_TRANSFERRED, source)
+        (obs if annotation.values.ndim == 1 else obsm)[name] = as_column(
+            spread(annotation.values), annotation.categories
+        )
+        if annotation.colors is not None:
+            uns[f"{name}_colors"] = annotation.colors
+    return Fields(key, obs, obsm, uns, {**record, "types": types, "colors": colors})
+
+
+def combined_fields(
+    key: str, parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], n_obs: int
+) -> tuple[Projection, list[Fields]]:
+    """The combination of named projections, each with its record; and its fields, followed by theirs."""
+    combined, chosen = combine([projection for projection, _ in parts.values()])
+    givers = np.where(combined.reasons < 0, chosen, -1)
+    records = [record for _, record in parts.values()]
+    params = _shared([record["params"] for record in records])
+    record = {
+        "params": params | {"method": combined.method, "references": as_text(list(parts))},
+        "input": records[0]["input"],
+        "references": _summary(parts, givers),
+    }
+    fields = fields_of(key, combined, record, n_obs)
+    fields.obs["reference"] = categorical(_for_all_cells(givers, combined.cells, n_obs), list(parts))
+    own = [
+        fields_of(field(key, name), projection, {**record, "part_of": key}, n_obs)
+        for name, (projection, record) in parts.items()
+    ]
+    _check_distinct([fields, *own])
+    return combined, [fields, *own]
+
+
+def fields_table(adata: AnnData, all_fields: Sequence[Fields]) -> pd.DataFrame:
+    """What `out=True` returns: the `.obs` columns, and the columns of the documented `.obsm` arrays."""
+    columns: dict[str, Any] = {}
+    for fields in all_fields:
+        columns |= {field(fields.key, name): values for name, values in fields.obs.items()}
+        for name, array in fields.obsm.items():
+            if name in _ARRAYS or name.startswith(f"{_TRANSFERRED}_"):
+                suffixes = fields.record["types"] if name == "similarities" else range(1, array.shape[1] + 1)
+                columns |= {f"{field(fields.key, name)}_{suffix}": array[:, i] for i, suffix in enumerate(suffixes)}
+    table = pd.DataFrame(columns, index=adata.obs_names)
+    if "references" in all_fields[0].record:
+        table.attrs["references"] = all_fields[0].record["references"].to_dict()
+    return table
+
+
+def write_projection(adata: AnnData, all_fields: Sequence[Fields]) -> None:
+    """Replace the projections under these keys, and whatever else the last ones wrote."""
+    for fields in all_fields:
+        _remove_projection(adata, fields.key)
+    for fields in all_fields:
+        written = {slot: [field(fields.key, name) for name in getattr(fields, slot)] for slot in _SLOTS}
+        names = {slot: as_text(names) for slot, names in {**written, "entries": list(fields.record)}.items() if names}
+        _write(adata, fields, {"fields": names})
+
+
+def write_new_labels(adata: AnnData, all_fields: Sequence[Fields]) -> None:
+    """Overwrite these fields of a projection, and keep its others. Votes on the old labels go."""
+    for fields in all_fields:
+        remove_vote(adata, fields.key)
+        _write(adata, fields, {})
+
+
+def _write(adata: AnnData, fields: Fields, more_entries: Mapping[str, Any]) -> None:
+    write_record(adata, fields.key, {**fields.record, **more_entries})
+    for slot in _SLOTS:
+        for name, value in getattr(fields, slot).items():
+            getattr(adata, slot)[field(fields.key, name)] = value
+
+
+def _remove_projection(adata: AnnData, key: str) -> None:
+    for own_key in reference_keys(key, read_projection_record(adata, key)).values():
+        if read_projection_record(adata, own_key).get("part_of") == key:
+            _remove_projection(adata, own_key)
+    written = read_record(adata, key, "fields")
+    remove_vote(adata, key)
+    write_record(adata, key, {}, remove=[*written.get("entries", ()), "fields"])
+    # The usual fields go even if unlisted: anndata.concat keeps them, and drops the list.
+    usual: dict[str, Iterable[str]] = {"obs": COLUMNS, "obsm": _ARRAYS, "uns": ()}
+    for slot in _SLOTS:
+        for name in {*written.get(slot, ()), *(field(key, name) for name in usual[slot])}:
+            discard(getattr(adata, slot), name)
+    if not adata.uns[key]:
+        del adata.uns[key]
+
+
+def _check_distinct(all_fields: Sequence[Fields]) -> None:
+    names = pd.Index([field(fields.key, name) for fields in all_fields for name in (*fields.obs, *fields.obsm)])
+    if names.has_duplicates:
+        raise ValueError(f"Two references would both write {listing(names[names.duplicated()])}. Rename one of them.")
+
+
+def _shared(all_params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    first, *others = all_params
+    return {name: value for name, value in first.items() if all(np.array_equal(value, o.get(name, ())) for o in others)}
+
+
+def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: NDArray[np.intp]) -> pd.DataFrame:
+    """How well each reference fits."""
+    rows = [
+        {
+            "method": projection.method,
+            "threshold": projection.threshold,
+            "genes_matched": len(record["genes"]["matched"]),
+            "genes_missed": len(record["genes"]["missed"]),
+            "median_similarity": pd.Series(projection.matches.similarity).dropna().median(),
+            "assigned": np.mean(projection.reasons < 0),
+            "chosen": np.mean(givers == i),
+        }
+        for i, (projection, record) in enumerate(parts.values())
+    ]
+    summary = pd.DataFrame(rows, index=pd.Index(list(parts), dtype=object))
+    return summary.assign(method=categorical(*pd.factorize(summary["method"])))
+
+
+def _for_all_cells(values: NDArray[Any], cells: NDArray[np.intp] | None, n_obs: int) -> NDArray[Any]:
+    if cells is None:
+        return values
+    everyone = np.full((n_obs, *values.shape[1:]), {"f": np.nan, "i": -1, "b": False}[values.dtype.kind], values.dtype)
+    everyone[cells] = values
+    return everyone

@@ -1,0 +1,117 @@
+"""Reading and writing an AnnData safely: views, `.raw`, lazy arrays and failed calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from anndata.experimental.backed import Dataset2D
+
+from scanpy_scmap._expression.genes import as_text, first_rows
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from anndata import AnnData
+    from numpy.typing import NDArray
+
+    from scanpy_scmap._expression.expression import Expression
+
+KEY = "scmap"
+
+
+def field(key: str, name: str) -> str:
+    """The column or array that holds one of our results."""
+    return f"{key}_{name}"
+
+
+def check_writable(adata: AnnData, key: str) -> None:
+    """Refuse before the work what could not be written after it, or could not be saved later."""
+    if not isinstance(key, str) or not key.strip(".") or "/" in key:
+        raise ValueError(f"key_added={key!r} cannot be saved in h5ad. Use a name without '/'.")
+    if not isinstance(adata.uns.get(key, {}), Mapping):
+        raise ValueError(f".uns[{key!r}] holds something else, which would be lost. Choose another key_added.")
+    if adata.is_view and adata.isbacked:
+        raise ValueError(
+            "Results cannot be written to a view of a backed object. "
+            "Pass the whole object with mask_obs, or pass out=True to get the result back."
+        )
+
+
+def read_record(adata: AnnData, key: str, name: str | None = None) -> dict[str, Any]:
+    """`.uns[key]` or one entry of it, in memory; empty if there is none."""
+    record = adata.uns.get(key, {})
+    if name is not None and isinstance(record, Mapping):
+        record = record.get(name, {})
+    return loaded(record) if isinstance(record, Mapping) else {}
+
+
+def write_record(adata: AnnData, key: str, entries: Mapping[str, Any], *, remove: Iterable[str] = ()) -> None:
+    """Replace entries of `.uns[key]`. Call this before any other write: it also turns a view into an object."""
+    dropped = set(remove)
+    record = {name: value for name, value in adata.uns.get(key, {}).items() if name not in dropped} | dict(entries)
+    if adata.is_view:
+        adata.uns = dict(adata.uns)
+    adata.uns[key] = record  # whole, since the old dictionary may be shared with another object
+
+
+def write_per_gene(
+    adata: AnnData,
+    expression: Expression,
+    results: Mapping[str, NDArray[Any]],
+    *,
+    genes: NDArray[np.intp] | None = None,
+    remove: Iterable[str] = (),
+) -> None:
+    """Put vectors in `.var` and matrices in `.varm`; results from `.raw` go there, and are mirrored.
+
+    The results cover `genes`, or all. Other genes, and repeats of a name, get False or NaN.
+    """
+    names = expression.genes.names if genes is None else expression.genes.names[genes]
+    for holder in _gene_holders(adata):
+        for stale in (*remove, *results):
+            discard(holder.varm, stale)
+            discard(holder.var, stale)
+        if holder is adata or expression.name == "raw":
+            rows = first_rows(holder.var_names, names)
+            for name, values in results.items():
+                (holder.var if values.ndim == 1 else holder.varm)[name] = _placed(values, rows, len(holder.var_names))
+
+
+def discard(slot: Any, name: str) -> None:
+    """Remove an entry or a column if it is there, also from the lazy tables of `read_lazy`."""
+    entries = slot.ds if isinstance(slot, Dataset2D) else slot
+    if name in entries:
+        del entries[name]
+
+
+def gene_table(expression: Expression, results: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
+    """What `out=True` returns: the vectors that would be written, one row for each column of the matrix."""
+    rows = first_rows(expression.var_names, expression.genes.names)
+    columns = {name: _placed(values, rows, len(expression.var_names)) for name, values in results.items()}
+    return pd.DataFrame(columns, index=expression.var_names)
+
+
+def _gene_holders(adata: AnnData) -> list[Any]:
+    return [adata] if adata.raw is None else [adata, adata.raw]
+
+
+def _placed(values: NDArray[Any], rows: NDArray[np.intp], n_rows: int) -> NDArray[Any]:
+    dtype = values.dtype if values.dtype.kind in "bf" else np.float64
+    placed = np.full((n_rows, *values.shape[1:]), False if values.dtype == bool else np.nan, dtype)
+    placed[rows[rows >= 0]] = values[rows >= 0]
+    return placed
+
+
+def loaded(value: Any) -> Any:
+    """The same value whether it was just written, or read from h5ad or zarr, eagerly or lazily."""
+    if isinstance(value, Mapping):
+        return {name: loaded(entry) for name, entry in value.items()}
+    if not hasattr(value, "shape") or isinstance(value, pd.DataFrame):
+        return value
+    array = np.asarray(value)
+    if array.ndim == 0:
+        return array.item()
+    return as_text(array) if array.dtype.kind in "UT" else array

@@ -1,0 +1,151 @@
+"""Reading the projection that a query holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from scanpy_scmap._expression.genes import as_text
+from scanpy_scmap._expression.labels import UNASSIGNED, default_colors
+from scanpy_scmap._messages import listing
+from scanpy_scmap._projection.labelling import REASONS, Matches
+from scanpy_scmap._projection.result import Projection
+
+from .columns import in_memory
+from .read import check_anndata
+from .slots import field, loaded, read_record
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from numpy.typing import NDArray
+
+COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "reference")
+
+
+@dataclass(frozen=True)
+class StoredProjection:
+    """A projection as it stands now, after whatever subsetting, saving or joining the query went through."""
+
+    key: str
+    table: pd.DataFrame
+    """Those of `COLUMNS` that it has, one row a cell. Cells outside `mask_obs` have no label."""
+    types: NDArray[np.object_]
+    """All of the reference's types, with or without cells. `label` has these categories, then `unassigned`."""
+    colors: NDArray[np.object_]
+    record: dict[str, Any]
+    """What `.uns` keeps of it. `anndata.concat` drops that, and leaves this empty."""
+
+    @property
+    def method(self) -> str | None:
+        """The kind of index, or `"mixed"`."""
+        return self.record.get("params", {}).get("method")
+
+    @property
+    def threshold(self) -> float | None:
+        """The threshold, unless several references have different ones."""
+        return self.record.get("params", {}).get("threshold")
+
+    @property
+    def references(self) -> dict[str, str]:
+        """For several references: each one's name, and the key of its own projection."""
+        return reference_keys(self.key, self.record)
+
+
+def read_projection(adata: AnnData, key: str) -> StoredProjection:
+    """The labels under `key`, or an error that says how to get some."""
+    check_anndata(adata, "query")
+    if field(key, "label") not in adata.obs.columns:
+        raise KeyError(_explain_absence(adata, key))
+    record = read_projection_record(adata, key)
+    present = [name for name in COLUMNS if field(key, name) in adata.obs.columns]
+    columns = {name: in_memory(adata.obs, field(key, name)).array for name in present}
+    types, colors = _types_and_colors(record, [columns[name] for name in ("label", "nearest") if name in columns])
+    for name, categories in (("label", [*types, UNASSIGNED]), ("nearest", types), ("reason", REASONS)):
+        if name in columns:
+            columns[name] = _with_categories(columns[name], categories)
+    return StoredProjection(key, pd.DataFrame(columns, index=adata.obs_names), types, colors, record)
+
+
+def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
+    """The entries of `.uns[key]` that the projection wrote, without the indexes that may stand beside them."""
+    entries = read_record(adata, key, "fields").get("entries", ())
+    return loaded({name: adata.uns[key][name] for name in entries if name in adata.uns[key]})
+
+
+def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:
+    """The names of the references that a record combines, each with its key."""
+    return {name: field(key, name) for name in record.get("params", {}).get("references", ())}
+
+
+def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
+    """Cells x types, for one reference."""
+    types = read_projection_record(adata, key).get("types")
+    if field(key, "similarities") not in adata.obsm or types is None:
+        raise KeyError(
+            f"No similarities to each type are stored under the key {key!r}. Project again with store_scores=True."
+        )
+    scores = np.array(adata.obsm[field(key, "similarities")])
+    return pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(types, dtype=object))
+
+
+def read_neighbors(adata: AnnData, key: str) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
+    """The names of each cell's neighbours, None where there is none, and their similarities."""
+    record = read_projection_record(adata, key)
+    if "neighbors" not in record or field(key, "neighbors") not in adata.obsm:
+        own_keys = reference_keys(key, record).values()
+        remedy = f"Pass one reference's key: {listing(own_keys, 20)}." if own_keys else "Project on tl.index_cells."
+        raise KeyError(f"No neighbours are stored under the key {key!r}. {remedy}")
+    rows = np.asarray(adata.obsm[field(key, "neighbors")])
+    places = pd.Index(record["neighbors"]["rows"]).get_indexer(rows.ravel()).reshape(rows.shape)
+    names = as_text([*record["neighbors"]["names"], None])[places]
+    return names, np.asarray(adata.obsm[field(key, "neighbor_similarities")])
+
+
+def as_projection(stored: StoredProjection) -> Projection:
+    """What it takes to label the cells again, for one reference."""
+    table = stored.table
+    if stored.method is None or stored.threshold is None or not {"nearest", "similarity", "ambiguous"} <= {*table}:
+        raise ValueError(
+            f"The projection under the key {stored.key!r} is incomplete: one of its .obs columns is gone, or its "
+            "record in .uns, which anndata.concat drops without uns_merge. Project again."
+        )
+    cells = np.flatnonzero(table["label"].notna())
+    matches = Matches(
+        table["nearest"].array.codes[cells].astype(np.int32),
+        table["similarity"].iloc[cells].to_numpy(np.float64),
+        table["ambiguous"].iloc[cells].to_numpy(np.bool_),
+    )
+    return Projection(stored.method, matches, stored.threshold, stored.types, stored.colors, cells)
+
+
+def categorical(codes: NDArray[Any], names: Any) -> pd.Categorical[Any]:
+    """A column that every supported anndata can save, which pandas 3's own strings are not."""
+    return pd.Categorical.from_codes(codes, categories=pd.Index(as_text(names), dtype=object))
+
+
+def _types_and_colors(record: dict[str, Any], columns: list[Any]) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+    """The recorded types, then any that the user has added or renamed since."""
+    recorded = list(record.get("types", ()))
+    found = [str(name) for column in columns for name in pd.Categorical(column).categories]
+    types = as_text(list(dict.fromkeys(name for name in (*recorded, *found) if name != UNASSIGNED)))
+    colors = default_colors(len(types))
+    colors[: len(recorded)] = record.get("colors", ())
+    return types, colors
+
+
+def _with_categories(column: Any, names: Any) -> pd.Categorical[Any]:
+    column = pd.Categorical(column)
+    positions = pd.Index(as_text(names), dtype=object).get_indexer([str(name) for name in column.categories])
+    return categorical(np.append(positions, -1)[column.codes], names)
+
+
+def _explain_absence(adata: AnnData, key: str) -> str:
+    if field(key, "neighbors") in adata.obsm:
+        return f"The projection under the key {key!r} has no labels, since tl.index_cells was given no groupby."
+    labels = [name.removesuffix("_label") for name in map(str, adata.obs.columns) if name.endswith("_label")]
+    keys = [other for other in labels if field(other, "nearest") in adata.obs.columns]
+    remedy = f"Pass one of these as key: {listing(keys, 20)}." if keys else "Run tl.annotate or tl.project first."
+    return f"No projection is stored under the key {key!r}. {remedy}"

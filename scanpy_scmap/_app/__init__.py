@@ -1,0 +1,1 @@
+"""The command and the web service, and the job and report that they share."""

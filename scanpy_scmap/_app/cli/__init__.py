@@ -1,0 +1,52 @@
+"""The `scanpy-scmap` command."""
+
+from __future__ import annotations
+
+import importlib
+import logging
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from scanpy_scmap._app.mistakes import BAD_INPUT, InputError, listening, one_line
+from scanpy_scmap._messages import logger
+
+from .parser import OPTION_OF_FIELD, PROGRAM, build_parser
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+    from collections.abc import Sequence
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    args = build_parser().parse_args(argv)
+    level = logger.level
+    logger.setLevel(logging.WARNING if args.quiet else level)
+    # Leaving by an exception removes half-written files.
+    on_termination = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        _run(args)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as after `| head`
+        sys.stdout = None
+        return 1
+    except BAD_INPUT as error:
+        if args.debug:
+            raise
+        option = OPTION_OF_FIELD.get(error.field) if isinstance(error, InputError) else None
+        print(f"{PROGRAM}: error: {f'{option}: ' if option else ''}{one_line(error)}", file=sys.stderr)
+        return 1
+    finally:
+        logger.setLevel(level)
+        signal.signal(signal.SIGTERM, on_termination)
+    return 0
+
+
+def _run(args: Namespace) -> None:
+    # Each command is a module, so that none pays for another's imports.
+    command = importlib.import_module(f"{__name__}.{args.command}")
+    with listening(lambda warning: print(f"scmap: warning: {warning}", file=sys.stderr)) as remarks:
+        args.remarks = remarks
+        command.run(args)

@@ -1,0 +1,121 @@
+"""Whatever the user calls a reference, as an index."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from anndata import AnnData
+
+import scanpy_scmap as scm
+from scanpy_scmap._anndata.indexes import held_methods, index_as_anndata
+from scanpy_scmap._anndata.matrices import matrix_names
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._files.indexes import read_index_file
+from scanpy_scmap._files.reading import group_columns, read_data
+from scanpy_scmap._messages import listing, warn
+
+from .mistakes import InputError, blaming
+from .request import DEFAULT_METHOD, DROPOUT_SELECTORS
+
+if TYPE_CHECKING:
+    from scanpy_scmap._files.reading import Data
+
+    from .request import Indexing, Reference, Source
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A reference that is ready to label cells."""
+
+    name: str
+    index: AnnData
+    features: AnnData | None = None
+    """Its dropout genes, without the cells."""
+
+
+def prepare(reference: Reference, indexing: Indexing, *, with_features: bool = False) -> Prepared:
+    """Fetch, read or build the index. `with_features` selects dropout genes even for a method that needs none."""
+    source = reference.source
+    if source is None or reference.centroid_table:
+        with blaming(reference.field):
+            index = scm.datasets.reference(reference.name) if source is None else scm.read_centroids(source.path)
+        _stored_method(index, reference, indexing.method)
+        return Prepared(reference.name, index)
+
+    data = read_data(source, reference.field)
+    adata = data.adata
+    if held_methods(adata, KEY) and not data.label_columns and not (has_cells(adata) and reference.groupby):
+        with blaming(reference.field):  # from the file, which verifies its checksum
+            stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
+        return Prepared(reference.name, index_as_anndata(KEY, stored), _without_cells(adata))
+
+    groupby = _label_column(data, reference)
+    with blaming(reference.field, f"{reference.name}: "):
+        index = _build_index(adata, groupby, source, indexing)
+    if with_features and (indexing.method or DEFAULT_METHOD) == "markers":
+        return Prepared(reference.name, index, dropout_genes(adata, source, indexing))
+    return Prepared(reference.name, index, _without_cells(adata))
+
+
+def has_cells(adata: AnnData) -> bool:
+    """Whether the object is more than a saved index."""
+    return bool(matrix_names(adata))
+
+
+def dropout_genes(adata: AnnData, source: Source, indexing: Indexing) -> AnnData | None:
+    """A selection for the report to show; None for data that have no dropouts to fit, such as bulk samples."""
+    with suppress(ValueError):
+        _select_genes(adata, source, indexing)
+        return _without_cells(adata)
+    return None
+
+
+def _select_genes(adata: AnnData, source: Source, indexing: Indexing) -> None:
+    scm.pp.dropout_features(adata, n_top_genes=indexing.n_top_genes, n_jobs=indexing.n_jobs, **source.options)
+
+
+def _build_index(adata: AnnData, groupby: str, source: Source, indexing: Indexing) -> AnnData:
+    method = indexing.method or DEFAULT_METHOD
+    if method != "markers":
+        _select_genes(adata, source, indexing)
+    return getattr(scm.tl, f"index_{method}")(adata, groupby, n_jobs=indexing.n_jobs, out=True, **source.options)
+
+
+def _stored_method(adata: AnnData, reference: Reference, method: str | None) -> str:
+    held = held_methods(adata, KEY)
+    if method is not None and method not in held:
+        raise InputError(
+            "method",
+            f"{reference.name} is indexed for the method {listing(held)}, not {method!r}. "
+            "Choose that method or the default, or give labelled cells as the reference.",
+        )
+    return method or (DEFAULT_METHOD if DEFAULT_METHOD in held else held[0])
+
+
+def _label_column(data: Data, reference: Reference) -> str:
+    obs, wanted = data.adata.obs, reference.groupby
+    if wanted is not None and wanted in obs.columns:
+        return wanted
+    if wanted is not None and len(alike := [name for name in obs.columns if name.lower() == wanted.lower()]) == 1:
+        return alike[0]
+    if len(data.label_columns) == 1:
+        if wanted is not None:  # it may have been meant for another reference
+            warn(f"{reference.name} has no column {wanted!r}. Its only labels, {data.label_columns[0]!r}, are used.")
+        return data.label_columns[0]
+    if not (candidates := group_columns(obs)):
+        raise InputError(
+            f"{reference.field}-labels",
+            f"{reference.name} has no cell types of its own. Add a table with each cell's name and type.",
+        )
+    cause = "needs a column of cell types" if wanted is None else f"has no column {wanted!r}"
+    raise InputError("groupby", f"{reference.name} {cause}. Choose from: {listing(candidates, 20)}.")
+
+
+def _without_cells(adata: AnnData) -> AnnData | None:
+    record = adata.uns.get(KEY, {}).get("features")
+    if record is None or record["params"]["method"] not in DROPOUT_SELECTORS:
+        return None
+    var = adata.raw.var if record["input"]["matrix"] == "raw" else adata.var
+    return AnnData(var=var, uns={KEY: {"features": record}})

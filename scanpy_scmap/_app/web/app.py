@@ -1,0 +1,132 @@
+"""The addresses of the service."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from flask import Blueprint, Flask, abort, current_app, redirect, request, send_file, url_for
+from jinja2 import ChoiceLoader, PackageLoader
+from werkzeug.exceptions import HTTPException
+
+from scanpy_scmap._app.mistakes import InputError
+from scanpy_scmap._app.pages import templates
+from scanpy_scmap._app.request import METHODS
+from scanpy_scmap._files.formats import stem
+
+from .form import UPLOAD_FIELDS, read_form
+from .guards import guard
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from flask.typing import ResponseReturnValue
+
+    from .service import Service
+    from .tasks import Task
+
+_DOWNLOADS = {"labels.csv": "text/csv", "annotated.h5ad": "application/octet-stream", "report.html": "text/html"}
+_templates = templates.overlay(loader=ChoiceLoader([PackageLoader(__package__), templates.loader]))  # type: ignore[list-item]
+routes = Blueprint("scmap", __name__)
+
+
+def create_app(service: Service, hosts: Iterable[str] = ()) -> Flask:
+    """The WSGI application. `hosts` are the names that it answers to, besides loopback."""
+    app = Flask(__name__)
+    app.config.update(SERVICE=service, MAX_CONTENT_LENGTH=service.limits.request_bytes)
+    guard(app, hosts)
+    app.register_blueprint(routes)
+    return app
+
+
+@routes.get("/")
+def form() -> str:
+    """The page where a job is set up."""
+    service = _service()
+    published = service.published.reset_index(names="name").to_dict("records")
+    return _render("form.html", published=published, shelved=service.shelved, methods=METHODS)
+
+
+@routes.post("/uploads/<field>")
+def upload(field: str) -> ResponseReturnValue:
+    """Take the files of one field."""
+    if field not in UPLOAD_FIELDS:
+        abort(404)
+    return _service().upload(field, request.files.getlist("file")).status(), 202
+
+
+@routes.post("/examples/<any(query, reference):field>")
+def example(field: str) -> ResponseReturnValue:
+    """Fill one field with the example."""
+    return _service().example(field).status(), 202
+
+
+@routes.post("/jobs")
+def start() -> ResponseReturnValue:
+    """Start a job."""
+    return _service().start(*read_form(request.form, _service())).status(), 202
+
+
+@routes.get("/tasks/<token>")
+def status(token: str) -> ResponseReturnValue:
+    """The progress of an upload's check or of a job."""
+    return _task(token).status()
+
+
+@routes.get("/results/<token>")
+def results(token: str) -> str:
+    """A job's results, or what has become of it so far."""
+    job = _job(token)
+    if job.state != "done":
+        return _render("unfinished.html", status=job.status())
+    return _render("results.html", title=job.name, token=token, body=(job.folder / "sections.html").read_text("utf-8"))
+
+
+@routes.get("/results/<token>/<name>")
+def download(token: str, name: str) -> ResponseReturnValue:
+    """One of a job's files, named after the query."""
+    job = _job(token)
+    if name not in _DOWNLOADS or job.state != "done":
+        abort(404)
+    return send_file(job.folder / name, _DOWNLOADS[name], as_attachment=True, download_name=f"{stem(job.name)}_{name}")
+
+
+@routes.post("/results/<token>/delete")
+def delete(token: str) -> ResponseReturnValue:
+    """Delete a job's results and uploads ahead of their time."""
+    job = _job(token)
+    if job.finished is None:
+        abort(409, "This job is still running.")
+    for task in (job, *job.inputs):
+        _service().tasks.delete(task)
+    return redirect(url_for(".form"), 303)
+
+
+@routes.app_errorhandler(InputError)
+def _mistake(error: InputError) -> ResponseReturnValue:
+    return {"state": "failed", "field": error.field, "error": str(error)}, 400
+
+
+@routes.app_errorhandler(HTTPException)
+def _refusal(error: HTTPException) -> ResponseReturnValue:
+    status = {"state": "failed", "error": error.description}
+    wants_page = request.accept_mimetypes.best == "text/html"
+    return _render("unfinished.html", status=status) if wants_page else status, error.code or 500
+
+
+def _service() -> Service:
+    return current_app.config["SERVICE"]
+
+
+def _task(token: str) -> Task:
+    service = _service()
+    gone = f"Nothing is at this address. Results are deleted after {service.limits.keep_hours:g} hours."
+    return service.tasks.get(token) or abort(404, gone)
+
+
+def _job(token: str) -> Task:
+    task = _task(token)
+    return task if task.field == "job" else abort(404)
+
+
+def _render(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(limits=_service().limits, **values)

@@ -1,0 +1,78 @@
+"""What runs in a worker process. The server itself never opens an upload."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from scanpy_scmap._anndata.indexes import held_methods
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._app import example
+from scanpy_scmap._app.annotation import annotate, likely_clusters
+from scanpy_scmap._app.mistakes import InputError, blaming, listening, reading
+from scanpy_scmap._app.references import has_cells
+from scanpy_scmap._app.report import report_body, report_page
+from scanpy_scmap._app.request import Source
+from scanpy_scmap._files.cell_tables import column_names
+from scanpy_scmap._files.formats import format_of
+from scanpy_scmap._files.reading import group_columns, read_data
+from scanpy_scmap._files.screening import reason_to_refuse
+from scanpy_scmap._files.tables import read_text
+from scanpy_scmap._files.writing import write_h5ad
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from pathlib import Path
+
+    from scanpy_scmap._app.request import Request
+
+    Announce = Callable[[str], object]
+
+
+def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: float) -> dict[str, Any]:
+    """Screen an upload, and say what the form should offer for it."""
+    announce("Checking the file")
+    with blaming(field):
+        kind = format_of(path)
+    with reading(field, path.name, kind):
+        refusal = reason_to_refuse(path, unpacked_gb)
+    if refusal is not None:
+        raise InputError(field, refusal)
+
+    if field.endswith("-labels"):
+        with blaming(field):
+            labels = read_text(path)
+        return _offer(f"{len(labels):,} rows", column_names(labels)[-max(labels.shape[1] - 1, 1) :])
+    if kind in ("table", "10x matrix"):  # these have no columns to offer, and are slow to read twice
+        return _offer(kind, []) | {"table": kind == "table"}
+    adata = read_data(Source(path), field).adata
+    if field == "reference" and (methods := held_methods(adata, KEY)) and not has_cells(adata):
+        return _offer(f"a saved index ({', '.join(methods)})", []) | {"index": True}
+    return _offer(f"{adata.n_obs:,} cells, {adata.n_vars:,} genes", group_columns(adata.obs))
+
+
+def write_example(announce: Announce, path: Path, field: str, unpacked_gb: float) -> dict[str, Any]:
+    """Make one half of the example, as if it had been uploaded."""
+    announce("Preparing the example")
+    write_h5ad(example.split_example()[field], path)
+    return inspect_upload(announce, path, field, unpacked_gb) | {"groupby": example.GROUPBY}
+
+
+def run_job(announce: Announce, request: Request, folder: Path, restore_names: Callable[[str], str]) -> dict[str, Any]:
+    """Label the query, and leave the downloads and the page's sections in `folder`."""
+    with listening() as remarks:
+        annotation = annotate(request, for_report=True, announce=announce)
+        announce("Saving the labels")
+        annotation.save(folder / "labels.csv")
+        annotation.save(folder / "annotated.h5ad")
+        announce("Drawing the plots")
+        remarks.notes[:] = map(restore_names, remarks.notes)
+        remarks.warnings[:] = map(restore_names, remarks.warnings)
+        body = report_body(annotation, remarks)
+    (folder / "sections.html").write_text(body, "utf-8")
+    (folder / "report.html").write_text(report_page(request.title, body), "utf-8")
+    return {}
+
+
+def _offer(description: str, columns: list[str]) -> dict[str, Any]:
+    groupby = next((name for word in ("type", "annot", "label") for name in columns if word in name.lower()), None)
+    return {"description": description, "columns": columns, "clusters": likely_clusters(columns), "groupby": groupby}

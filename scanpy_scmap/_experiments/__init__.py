@@ -1,0 +1,1 @@
+"""The sweeps, trials and baselines behind `metrics`."""

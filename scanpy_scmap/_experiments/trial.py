@@ -1,0 +1,108 @@
+"""The cells on each side of an experiment, and how a query's labels are scored."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from scanpy_scmap.metrics._kappa import cohens_kappa
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from numpy.typing import NDArray
+
+    from scanpy_scmap._anndata.read import InputOptions
+    from scanpy_scmap._expression.expression import Expression
+    from scanpy_scmap._expression.labels import Labels
+
+
+@dataclass(frozen=True)
+class Side:
+    """Some cells of an object, as a reference or a query."""
+
+    adata: AnnData
+    options: InputOptions
+    expression: Expression
+    labels: Labels | None
+    """None for a query that has no column of types."""
+    renamed: dict[str, str]
+    """The name under which a type is compared, where that is not its own."""
+
+    @property
+    def known(self) -> Labels:
+        """The labels of a side that must have them."""
+        assert self.labels is not None
+        return self.labels
+
+    @property
+    def types(self) -> NDArray[np.object_]:
+        """What each of the labels' types is called in comparisons."""
+        return np.array([self.renamed.get(name, name) for name in self.known.types], dtype=object)
+
+    @property
+    def rows(self) -> NDArray[np.intp] | slice:
+        """Where the cells are in `.obs`."""
+        return slice(None) if self.expression.cells is None else self.expression.cells
+
+    def take(self, chosen: NDArray[np.bool_]) -> Side:
+        """The chosen cells. Nothing is copied."""
+        labels = replace(self.known, codes=self.known.codes[chosen])
+        return replace(self, expression=self.expression.take(np.flatnonzero(chosen)), labels=labels)
+
+    def arguments(self, *, same_matrix: bool = True) -> dict[str, Any]:
+        """What makes a public function read these cells, and write nothing."""
+        mask = np.zeros(self.adata.n_obs, np.bool_)
+        mask[self.rows] = True
+        use = self.expression.name if same_matrix else self.options.use
+        return vars(self.options) | {"use": use, "mask_obs": None if mask.all() else mask, "out": True}
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """A classifier's verdict on each cell, from which any threshold's labels follow."""
+
+    types: NDArray[np.intp]
+    """Positions in the reference's types; -1 for cells that no threshold assigns."""
+    confidence: NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Query:
+    """Cells to project, and the columns that name them in the table."""
+
+    side: Side
+    columns: dict[str, Any]
+    is_foreign: bool = False
+    """Whether it is a negative control, of which no cell should be assigned."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One reference and all that is projected on it."""
+
+    reference: Side
+    queries: list[Query]
+    seed: int
+
+
+def score(guesses: Guesses, threshold: float, reference: Side, query: Query) -> dict[str, Any]:
+    """Kappa, the unassigned share and the share correct, over the query's cells of known type."""
+    assigned = (guesses.types >= 0) & (guesses.confidence >= threshold)
+    if query.is_foreign:
+        unassigned = float(np.mean(~assigned))
+        return {"kappa": math.nan, "unassigned": unassigned, "correct": unassigned, "n_cells": len(assigned)}
+
+    codes = pd.factorize(np.concatenate([reference.types, query.side.types]))[0]
+    offered, present = np.split(codes, [len(reference.types)])
+    known = query.side.known.codes >= 0
+    truth, given, assigned = present[query.side.known.codes[known]], offered[guesses.types[known]], assigned[known]
+    return {
+        "kappa": cohens_kappa(truth[assigned], given[assigned]),
+        "unassigned": float(np.mean(~assigned)),
+        "correct": float(np.mean(np.where(assigned, truth == given, ~np.isin(truth, offered)))),
+        "n_cells": len(truth),
+    }

@@ -1,0 +1,1 @@
+"""Expression values: their scale, gene names, cell types as codes, and normalisation."""

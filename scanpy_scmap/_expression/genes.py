@@ -1,0 +1,149 @@
+"""The names by which an object's genes are known."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from scanpy_scmap._anndata.columns import column_of
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from numpy.typing import NDArray
+
+ENSEMBL_ID = re.compile(r"ENS[A-Z]*G\d+", re.IGNORECASE)
+_SYMBOL = re.compile(r"[A-Za-z0-9][\w.\-/@]{0,24}")
+_SYMBOL_COLUMN = re.compile(
+    r"(feature|gene|hgnc|mgi|external_gene)?[_. ]?(short_name|names?|symbols?)|genes?", re.IGNORECASE
+)
+# Entrez ids are numbers too, but any real set of them reaches far beyond this.
+_MOST_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Genes:
+    """Distinct gene names, with each gene's symbol and Ensembl id where the object has them ("" if not)."""
+
+    names: pd.Index[str]
+    symbols: NDArray[np.object_] | None = None
+    ensembl: NDArray[np.object_] | None = None
+    with_copies: frozenset[str] | None = None
+    """For a subset: the symbols that stood beside a numbered copy (`GENE-1`) in the whole object."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @classmethod
+    def of(cls, var: Any, gene_symbols: object = None) -> tuple[Genes, NDArray[np.intp]]:
+        """The distinct genes of a `.var` table, and the gene that each of its rows stands for."""
+        names = var.index
+        symbols, ensembl = _find_identifiers(var, gene_symbols)
+        if names.is_unique:
+            return cls(names, symbols, ensembl), np.arange(len(names))
+        first = np.flatnonzero(~names.duplicated())
+        return cls(names[first], _take(symbols, first), _take(ensembl, first)), names[first].get_indexer(names)
+
+    def take(self, genes: NDArray[Any]) -> Genes:
+        """The given genes, in the given order."""
+        symbols = _take(self.symbols, genes)
+        with_copies = self.copied_symbols.intersection(() if symbols is None else symbols)
+        return Genes(self.names[genes], symbols, _take(self.ensembl, genes), with_copies)
+
+    @cached_property
+    def copies(self) -> dict[int, str]:
+        """The genes that `var_names_make_unique` renamed, with the symbol that each had before."""
+        symbols = [] if self.symbols is None else self.symbols.tolist()
+        parts = [(gene, symbol.rpartition("-")) for gene, symbol in enumerate(symbols) if "-" in symbol]
+        numbered = {gene: bare for gene, (bare, _, suffix) in parts if bare and suffix.isdigit()}
+        present = set(numbered.values()).intersection(symbols) if numbered else set()
+        return {gene: bare for gene, bare in numbered.items() if bare in present}
+
+    @property
+    def copied_symbols(self) -> frozenset[str]:
+        """The symbols of which the whole object keeps numbered copies."""
+        return frozenset(self.copies.values()) if self.with_copies is None else self.with_copies
+
+    @property
+    def are_row_numbers(self) -> bool:
+        """Whether the names are only positions."""
+        return _are_row_numbers(self.names)
+
+    @property
+    def labels(self) -> NDArray[np.object_]:
+        """What to call each gene in a table or plot."""
+        names = as_text(self.names)
+        return names if self.symbols is None else np.where(self.symbols == "", names, self.symbols)
+
+
+def as_text(values: Any) -> NDArray[np.object_]:
+    """Python strings in an object array, whatever pandas or a file made of them."""
+    return np.asarray(values, dtype=object)
+
+
+def first_rows(index: pd.Index[str], names: Any) -> NDArray[np.intp]:
+    """The first row of `index` that has each name, or -1."""
+    if index is names:
+        return np.arange(len(names))
+    wanted = pd.Index(names, dtype=index.dtype if index.dtype.kind == "O" else None)  # or pandas converts the index
+    if index.is_unique:
+        return index.get_indexer(wanted)
+    first = np.flatnonzero(~index.duplicated())
+    return np.append(first, -1)[index[first].get_indexer(wanted)]
+
+
+def _find_identifiers(var: Any, gene_symbols: object) -> tuple[NDArray[np.object_] | None, NDArray[np.object_] | None]:
+    text = {str(name): var[name] for name in var.columns if var[name].dtype.kind in "OUT"}
+    named_by_id = _mostly(ENSEMBL_ID, var.index)
+    ids = var.index if named_by_id else next((c for c in text.values() if _mostly(ENSEMBL_ID, c)), None)
+    if gene_symbols is not None:
+        symbols = column_of(var, gene_symbols, axis="var", argument="gene_symbols")
+    elif named_by_id or _are_numbers(var.index):
+        likely_first = sorted(text, key=lambda name: not _SYMBOL_COLUMN.fullmatch(name))
+        symbols = next((text[name] for name in likely_first if _holds_symbols(name, text[name])), None)
+    else:
+        symbols = var.index
+    return _filled(symbols), _filled(ids)
+
+
+def _some(values: Any) -> list[str]:
+    """A few values from across a column, without the missing ones."""
+    return [value for value in as_text(values[:: max(len(values) // 64, 1)]) if isinstance(value, str) and value]
+
+
+def _mostly(pattern: re.Pattern[str], values: Iterable[object]) -> bool:
+    some = _some(values.array if isinstance(values, pd.Series) else values)
+    return sum(bool(pattern.match(value)) for value in some) > len(some) / 2
+
+
+def _holds_symbols(name: str, column: Any) -> bool:
+    some = _some(as_text(column))
+    symbols = {s for s in some if _SYMBOL.fullmatch(s) and not s.isdigit() and not ENSEMBL_ID.match(s)}
+    # CELLxGENE fills a third or more of its symbol column with ids.
+    return len(symbols) > len(some) * (0.1 if _SYMBOL_COLUMN.fullmatch(name) else 0.8)
+
+
+def _are_numbers(names: Any) -> bool:
+    return all(str(name).isdigit() for name in names[:: max(len(names) // 64, 1)])
+
+
+def _are_row_numbers(names: Any) -> bool:
+    return _are_numbers(names) and all(str(name).isdigit() and int(name) < _MOST_ROWS for name in names)
+
+
+def _filled(column: Any) -> NDArray[np.object_] | None:
+    if column is None:
+        return None
+    values = as_text(column)
+    if pd.api.types.infer_dtype(values, skipna=False) == "string":
+        return values
+    return as_text(["" if pd.isna(value) else str(value) for value in values])
+
+
+def _take(values: NDArray[np.object_] | None, genes: NDArray[Any]) -> NDArray[np.object_] | None:
+    return None if values is None else values[genes]

@@ -1,0 +1,153 @@
+"""Tables of expression values, which may lie either way round, and tables of labels."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from scanpy_scmap._app.mistakes import InputError
+from scanpy_scmap._expression.genes import Genes
+from scanpy_scmap._expression.matching import match_genes
+from scanpy_scmap._messages import listing, logger, warn
+
+from .tables import read_numbers
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
+    from scanpy_scmap._app.request import Source
+
+_MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL")
+_CLEAR_LEAD = 5
+
+
+def read_cell_table(source: Source, field: str, known_genes: Sequence[Genes], labels: pd.DataFrame | None) -> AnnData:
+    """Read a table as cells x genes."""
+    table = read_numbers(source.path)
+    rows, columns = table.rows, pd.DataFrame(index=table.columns)
+    genes_in = source.genes_in or _orientation(rows, columns, known_genes, labels)
+    if genes_in is None:
+        compared = "the reference's genes" if known_genes else "the labels' cell names"
+        cause = f"Comparing with {compared} does not show" if known_genes or labels is not None else "It is not clear"
+        raise InputError(
+            f"{field}-genes-in",
+            f"{cause} whether {source.path.name} has its genes in the rows ({listing(rows.index, 3)}) "
+            f"or in the columns ({listing(columns.index, 3)}). Say which.",
+        )
+    x, obs, var = (table.values.T.tocsr(), columns, rows) if genes_in == "rows" else (table.values, rows, columns)
+    logger.info("Read %s cells from %s, with the genes in %s.", f"{len(obs):,}", source.path.name, genes_in)
+    return AnnData(x, obs=_storable(obs), var=_storable(var))
+
+
+def attach_labels(adata: AnnData, labels: pd.DataFrame) -> tuple[str, ...]:
+    """Add a table's columns to `.obs`, and return their names."""
+    labels = _in_order(labels, adata.obs_names) if labels.shape[1] == 1 else _by_name(labels, adata.obs_names)
+    labels = _storable(labels.mask(labels.isin(_MISSING)))
+    for name in labels.columns:
+        adata.obs[name] = labels[name].array
+        _warn_of_respellings(labels[name].cat.categories)
+    return tuple(labels.columns)
+
+
+def column_names(table: pd.DataFrame) -> list[str]:
+    """A table's headings, made distinct and fit for h5ad."""
+    names: list[str] = []
+    for place, heading in enumerate(table.columns, start=1):
+        name = heading.replace("/", "_")
+        names.append(f"column_{place}" if name in (*names, "", ".", "_index") else name)
+    return names
+
+
+def _orientation(
+    rows: pd.DataFrame, columns: pd.DataFrame, known_genes: Sequence[Genes], labels: pd.DataFrame | None
+) -> str | None:
+    for for_rows, for_columns in _evidence(rows, columns, known_genes, labels):
+        if for_rows > _CLEAR_LEAD * for_columns:
+            return "rows"
+        if for_columns > _CLEAR_LEAD * for_rows:
+            return "columns"
+    return None
+
+
+def _evidence(
+    rows: pd.DataFrame, columns: pd.DataFrame, known_genes: Sequence[Genes], labels: pd.DataFrame | None
+) -> Iterator[tuple[int, int]]:
+    """How much speaks for genes in the rows, and how much for genes in the columns; the surest sign first."""
+    row_genes, column_genes = Genes.of(rows)[0], Genes.of(columns)[0]
+    yield _n_matching(row_genes, known_genes), _n_matching(column_genes, known_genes)
+    if labels is not None and labels.shape[1] > 1:
+        yield max(_n_named(labels, columns.index)), max(_n_named(labels, rows.index))
+    elif labels is not None:
+        yield len(columns) - len(labels) in (0, 1), len(rows) - len(labels) in (0, 1)
+    yield row_genes.ensembl is not None, column_genes.ensembl is not None
+
+
+def _n_matching(genes: Genes, known_genes: Sequence[Genes]) -> int:
+    # The projection matches the right side again, and reports what is wrong with it.
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError):
+        return sum(len(match_genes(genes, known).found) for known in known_genes)
+    return 0
+
+
+def _n_named(labels: pd.DataFrame, cells: pd.Index[str]) -> list[int]:
+    """How many of the cells each column names."""
+    return [int(cells.isin([heading, *column]).sum()) for heading, column in labels.items()]
+
+
+def _by_name(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
+    n_named = _n_named(labels, cells)
+    place = int(np.argmax(n_named))
+    if not n_named[place]:
+        raise ValueError(
+            f"The labels name none of the cells. Labels: {listing(labels.iloc[:, 0], 3)}. Cells: {listing(cells, 3)}."
+        )
+    if labels.columns[place] in cells:
+        labels = _with_header_as_row(labels)
+    labels = labels.set_axis(column_names(labels), axis=1)
+    labels = labels[labels.iloc[:, place].isin(cells)].drop_duplicates().set_index(labels.columns[place])
+    if not labels.index.is_unique:
+        repeated = labels.index[labels.index.duplicated()].unique()
+        raise ValueError(
+            f"The labels list {listing(repeated, 3)} more than once, and differently. Keep one row a cell."
+        )
+    if n_named[place] < len(cells):
+        warn(
+            f"The table of labels leaves out {len(cells) - n_named[place]:,} of {len(cells):,} cells: "
+            f"{listing(cells[~cells.isin(labels.index)], 3)}."
+        )
+    return labels.reindex(cells)
+
+
+def _in_order(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
+    n_cells = len(cells)
+    if _n_named(labels, cells)[0] > n_cells / 2:
+        raise ValueError("The table of labels has only the cells' names. Add a column with their types.")
+    if labels.columns[0] in labels.iloc[:, 0].tolist():
+        labels = _with_header_as_row(labels)
+    if len(labels) != n_cells:
+        raise ValueError(f"There are {len(labels):,} labels for {n_cells:,} cells. Add a column of cell names.")
+    logger.info("The labels have no cell names, and were taken to be in the order of the cells.")
+    return labels
+
+
+def _warn_of_respellings(types: pd.Index[str]) -> None:
+    """Typed labels drift, and each spelling would become a type."""
+    plain = types.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if plain.has_duplicates:
+        alike = listing(types[plain.duplicated(keep=False)])
+        warn(f"The labels {alike} differ only in spelling, and count as different types. Correct them if they are one.")
+
+
+def _with_header_as_row(table: pd.DataFrame) -> pd.DataFrame:
+    """For a file that has no header."""
+    names = [f"column_{place + 1}" for place in range(table.shape[1])]
+    return pd.DataFrame(np.vstack([table.columns.to_numpy(), table.to_numpy()]), columns=names, dtype=object)
+
+
+def _storable(text: pd.DataFrame) -> pd.DataFrame:
+    return text.set_axis(column_names(text), axis=1).astype("category")

@@ -1,0 +1,104 @@
+"""Reading the indexes in a file, and nothing else of it."""
+
+from __future__ import annotations
+
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from anndata.io import read_elem
+from scipy import sparse
+
+from scanpy_scmap._anndata.cells import VALUES, transfer_names
+from scanpy_scmap._anndata.indexes import check_format, held_methods, read_index
+from scanpy_scmap._anndata.integrity import checksum
+from scanpy_scmap._anndata.slots import field, read_record
+
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Iterator
+
+    from scanpy_scmap._projection.index import Index
+
+_ZARR_MARKS = ("zarr.json", ".zgroup")
+
+
+def read_index_file(path: str | os.PathLike[str], key: str, method: str | None, transfer: Any = None) -> Index:
+    """The index in an h5ad file or a zarr store, checked against its checksum."""
+    path, names = Path(path).expanduser(), transfer_names(transfer)
+    _check_is_anndata(path)
+    with _blaming_damage(path), _opened(path) as store:
+        holder = AnnData(uns={key: read_elem(store["uns"][key])} if "uns" in store and key in store["uns"] else {})
+    check_format(holder, key)  # first, since a later format may keep its parts elsewhere
+    if not held_methods(holder, key):
+        raise ValueError(
+            f"{path} is no index: it holds none under the key {key!r}. Read it with anndata and use tl.annotate, or "
+            "index it and save the result of get.index. If it was indexed with key_added, pass that as reference_key."
+        )
+    with _blaming_damage(path), _opened(path) as store:
+        holder = _without_matrices(store, key, dict(holder.uns), names, with_cells=method in (None, "cells"))
+    index = read_index(holder, key, method, transfer)
+    if read_record(holder, key, index.method).get("checksum") not in (None, checksum(index)):
+        raise ValueError(
+            f"{path} is damaged: its index differs from the one that was written. Copy or build it again. "
+            "If you edited the index on purpose, pass it through get.index before you save it."
+        )
+    return index
+
+
+def _check_is_anndata(path: Path) -> None:
+    if not path.exists():
+        raise FileNotFoundError(f"The reference {path} does not exist. Pass an AnnData, or the path of a saved one.")
+    if any((path / mark).exists() for mark in _ZARR_MARKS) if path.is_dir() else h5py.is_hdf5(path):
+        return
+    raise ValueError(
+        f"{path} is no index: it is neither an h5ad file nor a zarr store. If it was one, its beginning is lost: "
+        "copy it again. For a table of genes x types, use read_centroids."
+    )
+
+
+def _opened(path: Path) -> Any:
+    if not path.is_dir():
+        return h5py.File(path, "r")
+    import zarr
+
+    return nullcontext(zarr.open_group(path, mode="r"))
+
+
+@contextmanager
+def _blaming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, PermissionError, BlockingIOError):
+        raise
+    except Exception as error:  # h5py, zarr, their codecs and anndata each raise their own kinds
+        raise ValueError(f"{path} is damaged, and cannot be read ({error}). Copy or build it again.") from error
+
+
+def _without_matrices(store: Any, key: str, uns: dict[str, Any], transfer: list[str], *, with_cells: bool) -> AnnData:
+    obs, obsm = pd.DataFrame(index=pd.Index([], dtype=object)), {}
+    if with_cells and "cells" in uns[key]:
+        wanted = transfer or transfer_names(uns[key]["cells"].get("transfer"))
+        obs = read_elem(store["obs"])
+        obsm = {name: np.empty((len(obs), 0)) for name in store.get("obsm", ())}  # for an error to list
+        obsm |= _members(store, "obsm", [field(key, VALUES), *wanted])
+        uns = uns | _members(store, "uns", [f"{name}_colors" for name in wanted])
+    raw = None
+    if "raw" in store and hasattr(store["raw"], "keys"):  # zarr marks an absent .raw with an empty array
+        raw = _genes(store["raw"], key)
+        raw["X"] = sparse.csr_matrix((len(obs), len(raw["var"])))
+    return AnnData(obs=obs, obsm=obsm, uns=uns, raw=raw, **_genes(store, key))
+
+
+def _genes(store: Any, key: str) -> dict[str, Any]:
+    ours = [name for name in store.get("varm", ()) if name.startswith(field(key, ""))]
+    return {"var": read_elem(store["var"]), "varm": _members(store, "varm", ours)}
+
+
+def _members(store: Any, group: str, names: list[str]) -> dict[str, Any]:
+    present = set(store.get(group, ()))
+    return {name: read_elem(store[group][name]) for name in names if name in present}

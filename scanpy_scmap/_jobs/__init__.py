@@ -1,1 +1,0 @@
-"""From files to labels and a report: the one implementation behind the command and the web service."""

@@ -1,0 +1,54 @@
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import scanpy_scmap as scm
+from tests.app.serving import serving
+from tests.helpers import SHARED, dataset, indexed
+
+
+class Mirror(ThreadingHTTPServer):
+    """The published references on loopback. While `open` is clear, it keeps its callers waiting."""
+
+    def __init__(self):
+        self.open, self.called = threading.Event(), threading.Semaphore(0)
+        self.open.set()
+        super().__init__(("127.0.0.1", 0), partial(_Handler, directory=SHARED / "published"))
+
+    def handle_error(self, *_):
+        """Some tests end a caller on purpose."""
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.server.open.is_set():
+            self.server.called.release()
+            self.server.open.wait(60)
+        super().do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module", autouse=True)
+def mirror(tmp_path_factory):
+    """No test here can reach for the real address."""
+    with Mirror() as server, pytest.MonkeyPatch.context() as patch:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        patch.setenv("SCANPY_SCMAP_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        patch.setenv("SCANPY_SCMAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield server
+        server.open.set()
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def server(mirror, tmp_path_factory):  # noqa: ARG001
+    """`scanpy-scmap serve`, with small limits and one index in its folder."""
+    shelf = tmp_path_factory.mktemp("shelf")
+    scm.get.index(indexed(dataset("toy_reference"))).write_h5ad(shelf / "shelved.h5ad")
+    options = ["--references", shelf, "--upload-gb", "0.01", "--unpacked-gb", "0.05"]
+    with serving(tmp_path_factory.mktemp("server"), *options) as running:
+        yield running

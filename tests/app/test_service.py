@@ -1,0 +1,255 @@
+import gzip
+import io
+import socket
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import anndata as ad
+import h5py
+import pytest
+
+from scanpy_scmap._app.mistakes import InputError
+from scanpy_scmap._app.web import service
+from scanpy_scmap._app.web.limits import Limits
+from tests.app import files
+from tests.app.files import QUERY, REFERENCE, read_labels
+from tests.app.serving import serving
+from tests.helpers import assert_same_labels, dataset, shared_file
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through the fork server")
+
+
+@pytest.fixture(scope="module")
+def toy(server):
+    """A form that works."""
+    query, reference = server.upload("query", QUERY), server.upload("reference", REFERENCE)
+    assert reference["columns"] == ["label"]
+    return {"query": query["id"], "reference": reference["id"], "groupby": "label", "method": "centroids"}
+
+
+def labels_of(server, job):
+    assert job["state"] == "done", job
+    return read_labels(io.StringIO(server.get(f"/results/{job['id']}/labels.csv").text))
+
+
+def test_the_downloads_hold_the_labels_of_the_api(server, toy, tmp_path):
+    job = server.run(**toy)
+    assert_same_labels(labels_of(server, job), files.by_centroids())
+    (tmp_path / "out.h5ad").write_bytes(server.get(f"/results/{job['id']}/annotated.h5ad").content)
+    assert_same_labels(ad.read_h5ad(tmp_path / "out.h5ad").obs, files.by_centroids())
+    assert job["steps_begun"] == job["steps"]
+    assert len(job["id"]) >= 32
+    for path in (f"/results/{job['id'][::-1]}", f"/results/{toy['query']}", f"/results/{job['id']}/sections.html"):
+        assert server.get(path).status_code == 404
+
+
+def test_a_ten_x_query_and_a_table_with_labels(server, query, reference, tmp_path):
+    files.write_ten_x_folder(query, tmp_path / "10x", prefix="GSM1_")
+    files.as_frame(reference).T.to_csv(tmp_path / "réf.csv.gz")
+    reference.obs.to_csv(tmp_path / "types.csv")
+    job = server.run(
+        query=server.upload("query", *(tmp_path / "10x").iterdir())["id"],
+        reference=server.upload("reference", tmp_path / "réf.csv.gz")["id"],
+        reference_labels=server.upload("reference-labels", tmp_path / "types.csv")["id"],
+        method="centroids",
+    )
+    assert_same_labels(labels_of(server, job), files.by_centroids())
+    page = server.get(f"/results/{job['id']}").text
+    assert "from réf.csv.gz, with the genes in rows" in page
+    assert "upload-" not in page
+
+
+def test_a_published_reference(server):
+    query = server.upload("query", shared_file("data", "pancreas_segerstolpe.h5ad"))
+    labels = labels_of(server, server.run(query=query["id"], ready="published:muraro"))
+    assert {"alpha", "beta"} <= set(labels["scmap_nearest"])
+
+
+@pytest.mark.parametrize(
+    ("change", "field", "message"),
+    [
+        ({"query": ""}, "query", "Choose a file"),
+        ({"query": "unknown"}, "query", "expired"),
+        ({"reference": ""}, "reference", "Upload a reference"),
+        ({"groupby": ""}, "groupby", "Choose from: 'label'"),
+        ({"threshold": "70"}, "threshold", "from 0 to 1"),
+        ({"threshold": "nan"}, "threshold", "from 0 to 1"),
+        ({"method": "svm"}, "method", "Choose one of"),
+        ({"ready": "folder:../shelved.h5ad"}, "ready", "no longer offered"),
+        ({"ready": "folder:shelved.h5ad", "method": "cells"}, "method", "indexed for the method 'centroids'"),
+    ],
+)
+def test_errors_name_their_field(server, toy, change, field, message):
+    job = server.run(**toy | change)
+    assert (job["state"], job["field"]) == ("failed", field)
+    assert message in job["error"]
+
+
+def test_twenty_simultaneous_uploads(server, tmp_path):
+    paths = [tmp_path / f"{n_cells}.h5ad" for n_cells in range(60, 80)]
+    for path in paths:
+        dataset("toy_query")[: int(path.stem)].copy().write_h5ad(path)
+    paths[7].write_bytes(b"no HDF5")
+    with ThreadPoolExecutor(20) as visitors:
+        uploads = list(visitors.map(lambda path: server.upload("query", path), paths))
+    assert uploads.pop(7)["state"] == "failed"
+    assert [upload["description"] for upload in uploads] == [f"{n} cells, 820 genes" for n in range(60, 80) if n != 67]
+    jobs = [server.start(query=upload["id"], ready="folder:shelved.h5ad") for upload in uploads[:3]]
+    assert [len(labels_of(server, server.wait(job))) for job in jobs] == [60, 61, 62]
+
+
+@on_linux
+def test_workers_are_bounded_and_may_die(server, toy, mirror):
+    mirror.open.clear()
+    stuck = [server.start(query=toy["query"], ready="published:xin") for _ in range(Limits.workers)]
+    assert all(mirror.called.acquire(timeout=120) for _ in stuck)
+    queued = server.start(**toy)
+    assert "Waiting for a free worker" in server.get(f"/results/{queued['id']}").text
+    assert len(server.workers()) == Limits.workers
+    for worker in server.workers():
+        worker.kill()
+    mirror.open.set()
+    assert all("stopped unexpectedly" in server.wait(job)["error"] for job in stuck)
+    assert server.wait(queued)["state"] == "done"
+
+
+def _post_part(server, declared, sent):
+    """Send the start of an upload, and return the status line of the answer, if there is one."""
+    address = urlsplit(server.url)
+    head = (
+        f"POST /uploads/query HTTP/1.1\r\nHost: {address.netloc}\r\nContent-Length: {declared}\r\n"
+        "Content-Type: multipart/form-data; boundary=b\r\n\r\n"
+    )
+    with socket.create_connection((address.hostname, address.port), timeout=60) as connection:
+        connection.sendall(head.encode() + sent)
+        if declared < 10**7 and len(sent) < declared:
+            connection.shutdown(socket.SHUT_WR)
+        return connection.recv(12)
+
+
+def test_truncated_uploads(server, tmp_path):
+    before = set(server.stored_files())
+    half = QUERY.read_bytes()[: QUERY.stat().st_size // 2]
+    part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="q.h5ad"\r\n\r\n' + half
+    assert _post_part(server, 2 * len(part), part) == b""
+    assert _post_part(server, len(part), part) == b"HTTP/1.1 400"
+    for name, content in (("cut.h5ad", half), ("cut.csv.gz", gzip.compress(b"1,2\n" * 1000)[:-9])):
+        (tmp_path / name).write_bytes(content)
+        error = server.upload("query", tmp_path / name)["error"]
+        assert error.startswith(f"{name} cannot be read")
+        assert str(server.folder) not in error
+    assert set(server.stored_files()) == before
+    assert server.upload("query", QUERY)["state"] == "done"
+
+
+def test_a_large_upload_is_refused_before_it_is_sent(server):
+    assert _post_part(server, 10**10, b"") == b"HTTP/1.1 413"
+
+
+def test_small_files_that_unpack_to_large_ones(server, query, tmp_path):
+    with h5py.File(tmp_path / "hollow.h5ad", "w") as file:
+        file.create_dataset("X", (10**6, 10**5), "f4", chunks=(100, 100))
+    (tmp_path / "zeros.csv.gz").write_bytes(gzip.compress(b"0," * 10**7))
+    files.write_ten_x_folder(query, tmp_path / "10x", packed=False)
+    (tmp_path / "10x/matrix.mtx").write_text(f"%%MatrixMarket matrix coordinate integer general\n9 {10**10} 0\n")
+    for paths in ([tmp_path / "hollow.h5ad"], [tmp_path / "zeros.csv.gz"], (tmp_path / "10x").iterdir()):
+        assert "over the limit of 0.05 GB" in server.upload("query", *paths)["error"]
+
+
+@pytest.mark.parametrize("way", ["link", "storage", "virtual"])
+def test_hdf5_cannot_point_to_other_files(way, server, toy, query, tmp_path):
+    other = str(tmp_path / "other.h5")
+    with h5py.File(other, "w") as file:
+        file["values"] = [1, 2, 3]
+    query.write_h5ad(tmp_path / "q.h5ad")
+    with h5py.File(tmp_path / "q.h5ad", "a") as file:
+        if way == "link":
+            file["uns/values"] = h5py.ExternalLink(other, "values")
+        elif way == "storage":
+            file.create_dataset("uns/values", (3,), "u1", external=[(other, 0, 3)])
+        else:
+            layout = h5py.VirtualLayout((3,), "i8")
+            layout[:] = h5py.VirtualSource(other, "values", (3,))
+            file.create_virtual_dataset("uns/values", layout)
+    upload = server.upload("query", tmp_path / "q.h5ad")
+    assert "stored elsewhere" in upload["error"]
+    assert "stored elsewhere" in server.start(**toy | {"query": upload["id"]})["error"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Host": "example.invalid"}, 400),
+        ({"Host": "localhost.example.invalid"}, 400),
+        ({"Origin": "http://example.invalid"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
+    ],
+)
+def test_other_sites_are_refused(server, toy, headers, status):
+    assert server.post("/jobs", data=toy, headers=headers).status_code == status
+    assert server.get("/", headers=headers).status_code == (400 if "Host" in headers else 200)
+
+
+def test_it_listens_on_loopback_only(server):
+    assert urlsplit(server.url).hostname == "127.0.0.1"
+
+
+def test_file_names_stay_text(server):
+    query = server.upload("query", QUERY, name="../up/<b>α; x=y.h5ad")  # noqa: RUF001
+    job = server.run(query=query["id"], ready="folder:shelved.h5ad")
+    assert "Labels for &lt;b&gt;" in server.get(f"/results/{job['id']}").text
+    disposition = server.get(f"/results/{job['id']}/labels.csv").headers["Content-Disposition"]
+    assert disposition.endswith("filename*=UTF-8''%3Cb%3E%CE%B1%3B%20x%3Dy_labels.csv")
+
+
+def test_results_can_be_deleted(server):
+    before = set(server.stored_files())
+    job = server.run(query=server.upload("query", QUERY)["id"], ready="folder:shelved.h5ad")
+    assert set(server.stored_files()) > before
+    server.post(f"/results/{job['id']}/delete")
+    assert server.get(f"/results/{job['id']}").status_code == 404
+    assert set(server.stored_files()) == before
+
+
+def test_stopping_the_server_deletes_everything(tmp_path):
+    with serving(tmp_path, "--allow-host", "Lab-Server") as server:
+        assert server.get("/", headers={"Host": "lab-server:8000"}).status_code == 200
+        server.post("/uploads/query", files={"file": ("q.h5ad", QUERY.read_bytes())})
+        assert server.stored_files()
+    assert not list(tmp_path.glob("scmap-*"))
+
+
+def _until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize(("limit", "message"), [("memory_gb", "needed over"), ("job_minutes", "ran for over")])
+def test_a_job_past_its_limit_is_stopped(limit, message):
+    with closing(service.Service(Limits(**{limit: 1e-9}))) as running:
+        task = running.example("query")
+        _until(lambda: task.state == "failed")
+        assert message in task.status()["error"]
+
+
+def test_files_expire():
+    with closing(service.Service(Limits(keep_hours=0.3 / 3600))) as running:
+        task = running.example("query")
+        _until(lambda: not task.folder.exists())
+        assert task.state == "done"
+        assert running.tasks.get(task.token) is None
+
+
+def test_the_queue_is_bounded(monkeypatch):
+    monkeypatch.setattr(service, "MOST_UNFINISHED", 1)
+    with closing(service.Service(Limits())) as running:
+        running.tasks.create("query", "waiting.h5ad")
+        with pytest.raises(InputError, match="too many jobs"):
+            running.example("query")
