@@ -1,4 +1,4 @@
-"""How the package speaks to its user: one logger and one kind of warning."""
+"""Messages to the user: one logger, one kind of warning, and advice in the terms of the interface in use."""
 
 from __future__ import annotations
 
@@ -6,16 +6,14 @@ import inspect
 import logging
 import sys
 import warnings
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
 _prefix = ContextVar("prefix", default="")
+_controls: ContextVar[Mapping[str, str]] = ContextVar("controls")
 
 
 class ScmapWarning(UserWarning):
@@ -62,6 +60,27 @@ def prefixed(prefix: str) -> Iterator[None]:
         raise
     finally:
         _prefix.reset(token)
+
+
+def control(python_name: str) -> str:
+    """What advice should call a function or an argument: its option in the command, or its field on the page."""
+    return _controls.get({}).get(python_name, python_name)
+
+
+@contextmanager
+def controls_named(names: Mapping[str, str]) -> Iterator[None]:
+    """Have `control` give these names for the Python ones, in this thread."""
+    token = _controls.set(names)
+    try:
+        yield
+    finally:
+        _controls.reset(token)
+
+
+def one_line(error: BaseException) -> str:
+    """An exception's message, without line breaks or the quotes of a KeyError."""
+    text = str(error.args[0]) if isinstance(error, KeyError) and error.args else str(error)
+    return " ".join(text.split()) or type(error).__name__
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

@@ -1,11 +1,12 @@
-"""Names for the arguments that the public functions share."""
+"""Names for the types of common arguments and arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 class Accessor(Protocol):
@@ -18,5 +19,14 @@ class Accessor(Protocol):
 Column: TypeAlias = str | Accessor
 MatrixName: TypeAlias = str | Accessor
 Mask: TypeAlias = Column | Collection[bool] | Collection[str]
-ScaleName: TypeAlias = Literal["counts", "linear", "log"]
 Seed: TypeAlias = int | np.random.Generator
+
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Vector: TypeAlias = NDArray[np.float64]
+Positions: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
+Names: TypeAlias = NDArray[np.object_]
+Csr: TypeAlias = tuple[Array, Array, Array]
+"""The `data`, `indices` and `indptr` of a CSR matrix."""

@@ -6,49 +6,46 @@ and a cell that was cut out shows as a missing number.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._messages import listing
-from scanpy_scmap._projection.index import Annotation, Cells
+from scanpy_scmap._projection.index import IndexedCells, Transferable
+from scanpy_scmap._types import Array, Positions
 
 from .columns import in_memory
 from .integrity import damage
-from .slots import field
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
-
-    from anndata import AnnData
-    from numpy.typing import NDArray
+from .slots import field_name
 
 VALUES, NUMBER = "cells", "cell_number"
 
 
-def cells_record(cells: Cells) -> dict[str, Any]:
+def cells_record(cells: IndexedCells) -> dict[str, Any]:
     """What `.uns` keeps of the cells."""
     return {"codes": cells.codes} | ({"transfer": as_text(list(cells.annotations))} if cells.annotations else {})
 
 
-def write_cells(adata: AnnData, key: str, cells: Cells) -> None:
+def write_cells(adata: AnnData, key: str, cells: IndexedCells) -> None:
     """Put the cells into their reference. Those that were not indexed get the number -1 and an empty row."""
     numbers, indptr = np.full(adata.n_obs, -1, np.int32), np.zeros(adata.n_obs + 1, np.int64)
     numbers[cells.rows], indptr[cells.rows + 1] = np.arange(len(cells.rows)), np.diff(cells.values.indptr)
     shape = (adata.n_obs, cells.values.shape[1])
-    adata.obsm[field(key, VALUES)] = sparse.csr_matrix(
+    adata.obsm[field_name(key, VALUES)] = sparse.csr_matrix(
         (cells.values.data, cells.values.indices, indptr.cumsum()), shape
     )
-    adata.obs[field(key, NUMBER)] = numbers
+    adata.obs[field_name(key, NUMBER)] = numbers
 
 
-def cells_alone(key: str, cells: Cells) -> tuple[pd.DataFrame, dict[str, Any], dict[str, Any]]:
+def cells_alone(key: str, cells: IndexedCells) -> tuple[pd.DataFrame, dict[str, Any], dict[str, Any]]:
     """The `.obs`, the `.obsm` and the colours in `.uns` of an index on its own."""
-    obs: dict[str, Any] = {field(key, NUMBER): np.arange(len(cells.names), dtype=np.int32)}
-    obsm, uns = {field(key, VALUES): cells.values}, {}
+    obs: dict[str, Any] = {field_name(key, NUMBER): np.arange(len(cells.names), dtype=np.int32)}
+    obsm, uns = {field_name(key, VALUES): cells.values}, {}
     for name, annotation in cells.annotations.items():
         (obs if annotation.values.ndim == 1 else obsm)[name] = as_column(annotation.values, annotation.categories)
         if annotation.colors is not None:
@@ -56,17 +53,17 @@ def cells_alone(key: str, cells: Cells) -> tuple[pd.DataFrame, dict[str, Any], d
     return pd.DataFrame(obs, index=pd.Index(cells.names, dtype=object)), obsm, uns
 
 
-def read_cells(adata: AnnData, key: str, record: Mapping[str, Any], transfer: Iterable[str] | None) -> Cells:
+def read_cells(adata: AnnData, key: str, record: Mapping[str, Any], transfer: Iterable[str] | None) -> IndexedCells:
     """The indexed cells, in the order in which they were indexed. `transfer` defaults to what was asked then."""
     codes = np.asarray(record["codes"], np.int32)
-    if field(key, VALUES) not in adata.obsm or field(key, NUMBER) not in adata.obs.columns:
-        raise damage(f".obsm[{field(key, VALUES)!r}] or .obs[{field(key, NUMBER)!r}] is gone")
-    rows = _rows(in_memory(adata.obs, field(key, NUMBER)).fillna(-1).to_numpy(np.intp), len(codes))
-    values = sparse.csr_matrix(_computed(adata.obsm[field(key, VALUES)]), dtype=np.float32)
+    if field_name(key, VALUES) not in adata.obsm or field_name(key, NUMBER) not in adata.obs.columns:
+        raise damage(f".obsm[{field_name(key, VALUES)!r}] or .obs[{field_name(key, NUMBER)!r}] is gone")
+    rows = _rows(in_memory(adata.obs, field_name(key, NUMBER)).fillna(-1).to_numpy(np.intp), len(codes))
+    values = sparse.csr_matrix(_computed(adata.obsm[field_name(key, VALUES)]), dtype=np.float32)
     if not np.array_equal(rows, np.arange(adata.n_obs)):
         values = values[rows]
     annotations = read_annotations(adata, record.get("transfer") if transfer is None else transfer, rows)
-    return Cells(values, codes, as_text(adata.obs_names)[rows], rows, annotations)
+    return IndexedCells(values, codes, as_text(adata.obs_names)[rows], rows, annotations)
 
 
 def transfer_names(transfer: Any) -> list[str]:
@@ -77,7 +74,7 @@ def transfer_names(transfer: Any) -> list[str]:
     return list(names)
 
 
-def read_annotations(adata: AnnData, transfer: Any, rows: NDArray[np.intp] | None) -> dict[str, Annotation]:
+def read_annotations(adata: AnnData, transfer: Any, rows: Positions | None) -> dict[str, Transferable]:
     """The named columns of `.obs` and embeddings of `.obsm`, for the given cells."""
     chosen = slice(None) if rows is None else rows
     annotations = {}
@@ -94,14 +91,14 @@ def read_annotations(adata: AnnData, transfer: Any, rows: NDArray[np.intp] | Non
     return annotations
 
 
-def as_column(values: NDArray[Any], categories: NDArray[Any] | None) -> Any:
+def as_column(values: Array, categories: Array | None) -> Any:
     """An annotation's values as AnnData holds them."""
     if categories is None:
         return values
     return pd.Categorical.from_codes(values, categories=pd.Index(categories, dtype=categories.dtype))
 
 
-def _rows(numbers: NDArray[np.intp], n_cells: int) -> NDArray[np.intp]:
+def _rows(numbers: Positions, n_cells: int) -> Positions:
     indexed = np.flatnonzero(numbers >= 0)
     rows = indexed[np.argsort(numbers[indexed], kind="stable")]
     if not np.array_equal(numbers[rows], np.arange(n_cells)):
@@ -112,22 +109,22 @@ def _rows(numbers: NDArray[np.intp], n_cells: int) -> NDArray[np.intp]:
     return rows
 
 
-def _column(adata: AnnData, name: str, rows: Any) -> Annotation:
+def _column(adata: AnnData, name: str, rows: Any) -> Transferable:
     column = in_memory(adata.obs, name)
     if column.dtype.kind in "iuf":
-        return Annotation(column.to_numpy(np.float64, na_value=np.nan)[rows])
+        return Transferable(column.to_numpy(np.float64, na_value=np.nan)[rows])
     groups = pd.Categorical(column)
     colors, n_groups = adata.uns.get(f"{name}_colors", ()), len(groups.categories)
     colors = as_text(colors)[:n_groups] if len(colors) >= n_groups > 0 and np.ndim(colors) == 1 else None
-    return Annotation(groups.codes[rows].astype(np.int32), groups.categories.to_numpy(), colors)
+    return Transferable(groups.codes[rows].astype(np.int32), groups.categories.to_numpy(), colors)
 
 
-def _embedding(adata: AnnData, name: str, rows: Any) -> Annotation:
+def _embedding(adata: AnnData, name: str, rows: Any) -> Transferable:
     stored = _computed(adata.obsm[name])
     values = np.asarray(stored.toarray() if sparse.issparse(stored) else stored)
     if values.dtype.kind not in "biuf" or values.ndim > 2 or not values.size:
         raise TypeError(f"transfer names .obsm[{name!r}], which is no table of numbers. Put its columns in .obs.")
-    return Annotation(values.reshape(len(values), -1)[rows].astype(np.result_type(values, np.float32)))
+    return Transferable(values.reshape(len(values), -1)[rows].astype(np.result_type(values, np.float32)))
 
 
 def _computed(array: Any) -> Any:

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from .slots import discard, field, write_record
-from .stored_projection import categorical
+from scanpy_scmap._expression.labels import categorical
+from scanpy_scmap._types import Positions
 
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from anndata import AnnData
-    from numpy.typing import NDArray
+from .slots import discard, field_name, for_all_cells, write_record
 
 
-def clusters_column(
-    adata: AnnData, key: str, clusters: NDArray[np.intp], cells: NDArray[np.intp] | None
-) -> pd.Series[Any]:
+def clusters_column(adata: AnnData, key: str, clusters: Positions, cells: Positions | None) -> pd.Series[Any]:
     """The clusters, named from "1". Cells outside `mask_obs` have missing values."""
-    codes = np.full(adata.n_obs, -1)
-    codes[slice(None) if cells is None else cells] = clusters
+    codes = for_all_cells(clusters, cells, adata.n_obs)
     names = [str(number + 1) for number in range(clusters.max() + 1)]
-    return pd.Series(categorical(codes, names), index=adata.obs_names, name=field(key, "cluster"))
+    return pd.Series(categorical(codes, names), index=adata.obs_names, name=field_name(key, "cluster"))
 
 
 def write_clusters(adata: AnnData, key: str, column: pd.Series[Any], record: Mapping[str, Any]) -> None:

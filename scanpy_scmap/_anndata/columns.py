@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import difflib
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from scanpy_scmap._messages import listing
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from scanpy_scmap._types import Flags
 
 Axis = Literal["obs", "var"]
 
@@ -46,7 +44,7 @@ def in_memory(table: Any, name: str) -> pd.Series[Any]:
     return column
 
 
-def resolve_mask(table: Any, mask: Any, *, axis: Axis, argument: str) -> NDArray[np.bool_]:
+def resolve_mask(table: Any, mask: Any, *, axis: Axis, argument: str) -> Flags:
     """One boolean for each row of `table`, from booleans, row names or a boolean column."""
     if is_column_name(mask):
         mask = column_of(table, mask, axis=axis, argument=argument)
@@ -67,3 +65,8 @@ def resolve_mask(table: Any, mask: Any, *, axis: Axis, argument: str) -> NDArray
 
 def _is_boolean(values: pd.Series[Any]) -> bool:
     return pd.api.types.infer_dtype(values, skipna=True) == "boolean"
+
+
+def symbols_column(var: pd.DataFrame, gene_symbols: object) -> str | None:
+    """The column that a `gene_symbols` argument names, if it was given."""
+    return None if gene_symbols is None else column_name(var, gene_symbols, axis="var", argument="gene_symbols")

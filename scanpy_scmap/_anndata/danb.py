@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from scipy import sparse
 
-from .slots import field, gene_table, read_record, write_per_gene, write_record
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._types import Array, Positions
 
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from anndata import AnnData
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.expression import Expression
+from .read import InputOptions, check_anndata, read_expression
+from .slots import field_name, for_all_cells, gene_table, read_record, write_per_gene, write_record
 
 RESIDUALS = "pearson_residuals"
 _RECORD = "danb"
@@ -35,34 +33,28 @@ def danb_tables(
     adata: AnnData,
     key: str,
     expression: Expression,
-    per_gene: Mapping[str, NDArray[Any]],
-    per_cell: Mapping[str, NDArray[Any]],
+    per_gene: Mapping[str, Array],
+    per_cell: Mapping[str, Array],
     summary: dict[str, Any],
 ) -> DanbFit:
-    """What would be written. `per_cell` covers every row of `.obs`."""
+    """The fit as `out=True` returns it."""
+    per_cell = {name: for_all_cells(values, expression.cells, adata.n_obs) for name, values in per_cell.items()}
     cells = pd.DataFrame(_named(key, per_cell), index=adata.obs_names)
     return DanbFit(gene_table(expression, _named(key, per_gene)), cells, summary)
 
 
-def write_danb(
-    adata: AnnData,
-    key: str,
-    expression: Expression,
-    per_gene: Mapping[str, NDArray[Any]],
-    per_cell: Mapping[str, NDArray[Any]],
-    summary: dict[str, Any],
-) -> None:
+def write_danb(adata: AnnData, key: str, expression: Expression, per_gene: Mapping[str, Array], fit: DanbFit) -> None:
     """Replace the fit under `key`."""
-    write_record(adata, key, {_RECORD: summary})
+    write_record(adata, key, {_RECORD: fit.summary})
     write_per_gene(adata, expression, _named(key, per_gene))
-    for name, values in _named(key, per_cell).items():
-        adata.obs[name] = values
+    for name, column in fit.cells.items():
+        adata.obs[name] = column.to_numpy()
 
 
-def danb_input(adata: AnnData, key: str) -> dict[str, Any]:
-    """The matrix and scale that the fit used; empty without one."""
-    record: dict[str, Any] = read_record(adata, key, _RECORD).get("input", {})
-    return record
+def read_counts(adata: AnnData, options: InputOptions, key: str) -> Expression:
+    """The matrix that the fit under `key` used, or else one of counts if there is any."""
+    check_anndata(adata, "data")
+    return read_expression(adata, options, earlier=read_record(adata, key, _RECORD).get("input"), prefer_counts=True)
 
 
 def read_zeros(adata: AnnData, key: str) -> DanbFit:
@@ -76,7 +68,7 @@ def read_zeros(adata: AnnData, key: str) -> DanbFit:
     return DanbFit(genes.dropna(), cells.dropna(), summary)
 
 
-def write_residuals(adata: AnnData, layer: str, residuals: NDArray[Any], columns: NDArray[np.intp]) -> None:
+def write_residuals(adata: AnnData, layer: str, residuals: Array, columns: Positions) -> None:
     """Store residuals for the given rows of `.var`. If those are not all, the layer is sparse and holds only them."""
     values: Any = residuals
     if len(columns) < adata.n_vars:
@@ -88,4 +80,4 @@ def write_residuals(adata: AnnData, layer: str, residuals: NDArray[Any], columns
 
 
 def _named(key: str, columns: Mapping[str, Any]) -> dict[str, Any]:
-    return {field(key, f"{_RECORD}_{name}"): values for name, values in columns.items()}
+    return {field_name(key, f"{_RECORD}_{name}"): values for name, values in columns.items()}

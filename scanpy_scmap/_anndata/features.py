@@ -2,35 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._types import Array, Mask, Positions
 
 from .columns import resolve_mask
-from .slots import field, gene_table, read_record, write_per_gene, write_record
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from anndata import AnnData
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.expression import Expression
+from .genes import gene_mask
+from .matrices import var_of
+from .read import check_anndata
+from .slots import KEY, field_name, gene_table, read_record, write_per_gene, write_record
 
 _RECORD = "features"
 _COLUMNS = ("feature", "score", "rank", "mean", "dropout_rate", "pval", "qval", "cv2", "spike_in", "gini")
 
 
 def write_features(
-    adata: AnnData, key: str, expression: Expression, columns: Mapping[str, NDArray[Any]], record: Mapping[str, Any]
+    adata: AnnData, key: str, expression: Expression, columns: Mapping[str, Array], record: Mapping[str, Any]
 ) -> None:
     """Replace the selection under `key`."""
     write_record(adata, key, {_RECORD: dict(record)})
-    write_per_gene(adata, expression, _named(key, columns), remove=[field(key, name) for name in _COLUMNS])
+    write_per_gene(adata, expression, _named(key, columns), remove=[field_name(key, name) for name in _COLUMNS])
 
 
-def features_table(key: str, expression: Expression, columns: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
+def features_table(key: str, expression: Expression, columns: Mapping[str, Array]) -> pd.DataFrame:
     """The selection as a table."""
     return gene_table(expression, _named(key, columns))
 
@@ -44,19 +44,19 @@ def features_input(adata: AnnData, key: str) -> dict[str, Any]:
 def read_features(adata: AnnData, key: str) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The selection's columns, without their prefix, and its record."""
     record = read_record(adata, key, _RECORD)
-    tables = [table for table in _gene_tables(adata) if field(key, "feature") in table.columns]
+    tables = [table for table in _gene_tables(adata) if field_name(key, "feature") in table.columns]
     if not record or not tables:
         raise KeyError(
             f"No gene selection is stored under {key!r}. Run pp.dropout_features or pp.variable_features first."
         )
     table = max(tables, key=len)
-    present = [name for name in _COLUMNS if field(key, name) in table.columns]
-    return pd.DataFrame({name: np.asarray(table[field(key, name)]) for name in present}, index=table.index), record
+    present = [name for name in _COLUMNS if field_name(key, name) in table.columns]
+    return pd.DataFrame({name: np.asarray(table[field_name(key, name)]) for name in present}, index=table.index), record
 
 
 def flagged_genes(adata: AnnData, key: str) -> pd.Index[str] | None:
     """The names of the flagged genes, or None without flags. Where `.var` and `.raw.var` differ, `.var` counts."""
-    column, flagged = field(key, "feature"), None
+    column, flagged = field_name(key, "feature"), None
     for table in reversed(_gene_tables(adata)):
         if column in table.columns:
             here = table.index[resolve_mask(table, column, axis="var", argument="The flag column")]
@@ -64,9 +64,40 @@ def flagged_genes(adata: AnnData, key: str) -> pd.Index[str] | None:
     return flagged
 
 
+def selection_key(adata: AnnData, key: str | None, key_added: str) -> str:
+    """Where to look for flagged genes: under `key`, else beside the index, else in the default place."""
+    check_anndata(adata, "reference")
+    if key is not None:
+        return key
+    return KEY if key_added == KEY or flagged_genes(adata, key_added) is None else key_added
+
+
+def chosen_features(adata: AnnData, expression: Expression, mask: Mask | None, key: str) -> Positions:
+    """The genes of `mask`, or else those flagged under `key`."""
+    if mask is not None:
+        return np.flatnonzero(gene_mask(adata, expression, mask))
+    flagged = flagged_genes(adata, key)
+    if flagged is None or not len(flagged):
+        raise ValueError(
+            f"No genes are flagged under the key {key!r}. Run pp.dropout_features first, or pass genes as mask."
+        )
+    features = np.unique(expression.genes.names.get_indexer(flagged))
+    if features[0] < 0:
+        raise ValueError(f"Some flagged genes are not in {expression}. Select genes from the matrix that you index.")
+    return features
+
+
+def selection_alone(adata: AnnData, key: str, methods: Collection[str]) -> AnnData | None:
+    """An object with the gene selection and no cells; None unless one of `methods` made it."""
+    record = adata.uns.get(key, {}).get(_RECORD)
+    if record is None or record["params"]["method"] not in methods:
+        return None
+    return AnnData(var=var_of(adata, record["input"]["matrix"]), uns={key: {_RECORD: record}})
+
+
 def _gene_tables(adata: AnnData) -> list[Any]:
     return [adata.var] if adata.raw is None else [adata.var, adata.raw.var]
 
 
-def _named(key: str, columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    return {field(key, name): values for name, values in columns.items()}
+def _named(key: str, columns: Mapping[str, Array]) -> dict[str, Array]:
+    return {field_name(key, name): values for name, values in columns.items()}

@@ -4,31 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from scanpy_scmap._arguments import INDEX_KINDS
+from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import Genes, as_text, first_rows
 from scanpy_scmap._expression.scale import Scale
 from scanpy_scmap._messages import listing, warn
-from scanpy_scmap._projection.index import METHODS, Index
+from scanpy_scmap._projection.index import Index
 
 from .cells import cells_alone, cells_record, read_cells, write_cells
 from .features import flagged_genes
 from .integrity import check_record, check_sizes, checksum, damage
-from .slots import field, read_record, write_per_gene, write_record
-
-if TYPE_CHECKING:
-    from scanpy_scmap._expression.expression import Expression
+from .slots import field_name, read_record, write_per_gene, write_record
 
 FORMAT = 1
 
 
 def write_index(adata: AnnData, key: str, index: Index, expression: Expression, provenance: Mapping[str, Any]) -> None:
     """Replace the reference's index of this kind. `provenance` holds the call's `params` and `input`."""
-    stale = [field(key, name) for name in read_record(adata, key, index.method).get("per_gene", ())]
+    stale = [field_name(key, name) for name in read_record(adata, key, index.method).get("per_gene", ())]
     write_record(adata, key, {"format": FORMAT, index.method: _record(index) | dict(provenance)})
     genes = first_rows(expression.genes.names, index.genes.names)
     write_per_gene(adata, expression, _arrays(key, index), genes=genes, remove=stale)
@@ -55,7 +54,7 @@ def read_index(adata: AnnData, key: str, method: str | None, transfer: Any = Non
     cells = read_cells(adata, key, record, transfer) if method == "cells" else None
     _warn_if_flags_changed(adata, genes, record.get("params", {}).get("features_key"))
     types, colors = as_text(record["types"]), as_text(record["colors"])
-    index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, record.get("extra", {}), cells)
+    index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, cells)
     check_sizes(index)
     return index
 
@@ -63,7 +62,7 @@ def read_index(adata: AnnData, key: str, method: str | None, transfer: Any = Non
 def held_methods(adata: AnnData, key: str) -> list[str]:
     """The kinds of index under `key`."""
     stored = adata.uns.get(key)
-    return [name for name in METHODS if isinstance(stored, Mapping) and name in stored]
+    return [name for name in INDEX_KINDS if isinstance(stored, Mapping) and name in stored]
 
 
 def check_format(adata: AnnData, key: str) -> None:
@@ -79,8 +78,8 @@ def check_format(adata: AnnData, key: str) -> None:
 
 
 def _choose_method(adata: AnnData, key: str, method: str | None) -> str:
-    if method is not None and method not in METHODS:
-        raise ValueError(f"method={method!r} is unknown. Choose from: {listing(METHODS)}.")
+    if method is not None and method not in INDEX_KINDS:
+        raise ValueError(f"method={method!r} is unknown. Choose from: {listing(INDEX_KINDS)}.")
     check_format(adata, key)
     held = held_methods(adata, key)
     if not held and (keys := [other for other in adata.uns if _holds_index(adata, other)]):
@@ -115,7 +114,6 @@ def _record(index: Index) -> dict[str, Any]:
         "colors": index.colors,
         "scale": {name: value for name, value in asdict(index.scale).items() if value is not None},
         "per_gene": as_text(list(index.per_gene)),
-        "extra": index.extra,
         "checksum": checksum(index),
         **({} if index.cells is None else cells_record(index.cells)),
     }
@@ -130,19 +128,19 @@ def _genes(record: Mapping[str, Any]) -> Genes:
 
 
 def _arrays(key: str, index: Index) -> dict[str, Any]:
-    return {field(key, name): values for name, values in index.per_gene.items()}
+    return {field_name(key, name): values for name, values in index.per_gene.items()}
 
 
 def _read_per_gene(adata: AnnData, key: str, genes: Genes, names: Any) -> dict[str, Any]:
     holders = [holder for holder in (adata, adata.raw) if holder is not None]
-    holders = [holder for holder in holders if all(field(key, name) in holder.varm for name in names)]
+    holders = [holder for holder in holders if all(field_name(key, name) in holder.varm for name in names)]
     if not holders:
-        raise damage(f"its arrays in .varm ({listing(field(key, name) for name in names)}) are not all there")
+        raise damage(f"its arrays in .varm ({listing(field_name(key, name) for name in names)}) are not all there")
     missing = genes.names
     for holder in holders:
         rows = first_rows(holder.var_names, genes.names)
         if (rows >= 0).all():
-            return {name: np.asarray(holder.varm[field(key, name)])[rows] for name in names}
+            return {name: np.asarray(holder.varm[field_name(key, name)])[rows] for name in names}
         missing = min(missing, genes.names[rows < 0], key=len)
     raise ValueError(
         f"{len(missing):,} of the index's {len(genes):,} genes are no longer in the reference ({listing(missing)}): "

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import fields
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.scale import Scale
 from scanpy_scmap._messages import listing
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from scanpy_scmap._projection.index import Index
+from scanpy_scmap._projection.index import Index
 
 _REQUIRED = ("genes", "named_by_symbol", "named_by_id", "types", "colors", "scale")
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from scanpy_scmap._blocks.containers import open_source
 from scanpy_scmap._blocks.containers.stored_array import refuse_if_shortened
 from scanpy_scmap._blocks.matrix import Matrix
 from scanpy_scmap._messages import listing
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from numpy.typing import NDArray
+from scanpy_scmap._types import Positions
 
 # Other layers, such as spliced or imputed values, look usable but are not what the user means.
 _COUNTS_LAYER = re.compile(r"(raw|umi|read)?[_. ]?(counts?|umis?|raw)([_. ]?(raw|rna))?", re.IGNORECASE)
@@ -98,7 +96,7 @@ def _container(adata: Any, name: str) -> Any:
     return adata.raw.X if name == "raw" else adata.X
 
 
-def _positions(index: Any, n: int) -> NDArray[np.intp] | None:
+def _positions(index: Any, n: int) -> Positions | None:
     if isinstance(index, slice):
         return None if index.indices(n) == (0, n, 1) else np.arange(*index.indices(n))
     return np.atleast_1d(np.arange(n)[np.asarray(index)])

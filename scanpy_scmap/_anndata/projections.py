@@ -1,35 +1,31 @@
-"""Writing a projection into the query."""
+"""Writing a projection, or a vote on it, into the query."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
 
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR
+from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, categorical
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import REASONS
-from scanpy_scmap._projection.result import combine
+from scanpy_scmap._projection.result import Projection, combine
+from scanpy_scmap._types import Array, Names, Positions
 
 from .cells import as_column
-from .slots import discard, field, read_record, write_record
-from .stored_projection import COLUMNS, categorical, read_projection_record, reference_keys
-from .votes import remove_vote
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping, Sequence
-
-    from anndata import AnnData
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._projection.result import Projection
+from .slots import discard, field_name, for_all_cells, read_record, write_record
+from .stored_projection import COLUMNS, StoredProjection, read_projection_record, reference_keys
 
 _SLOTS = ("obs", "obsm", "uns")
 _ARRAYS = ("similarities", "neighbors", "neighbor_similarities")
 _TRANSFERRED = "ref"
+_VOTE, _FRACTION, _COLORS = "vote", "vote_fraction", "vote_colors"
 
 
 @dataclass(frozen=True)
@@ -38,8 +34,8 @@ class Fields:
 
     key: str
     obs: dict[str, Any]
-    obsm: dict[str, NDArray[Any]]
-    uns: dict[str, NDArray[np.object_]]
+    obsm: dict[str, Array]
+    uns: dict[str, Names]
     record: dict[str, Any]
 
 
@@ -47,8 +43,8 @@ def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs
     """The fields of one projection. Cells outside `mask_obs` get missing values."""
     matches, types, colors = projection.matches, projection.types, projection.colors
 
-    def spread(values: NDArray[Any]) -> NDArray[Any]:
-        return _for_all_cells(values, projection.cells, n_obs)
+    def spread(values: Array) -> Array:
+        return for_all_cells(values, projection.cells, n_obs)
 
     obs: dict[str, Any] = {"similarity": spread(matches.similarity)}
     obsm, uns = {name: spread(values) for name, values in matches.per_cell.items()}, {}
@@ -60,7 +56,7 @@ def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs
         obs["ambiguous"] = spread(matches.ambiguous)
         uns = {"label_colors": as_text([*colors, UNASSIGNED_COLOR]), "nearest_colors": colors}
     for source, annotation in projection.transferred.items():
-        name = field(_TRANSFERRED, source)
+        name = field_name(_TRANSFERRED, source)
         (obs if annotation.values.ndim == 1 else obsm)[name] = as_column(
             spread(annotation.values), annotation.categories
         )
@@ -83,9 +79,9 @@ def combined_fields(
         "references": _summary(parts, givers),
     }
     fields = fields_of(key, combined, record, n_obs)
-    fields.obs["reference"] = categorical(_for_all_cells(givers, combined.cells, n_obs), list(parts))
+    fields.obs["reference"] = categorical(for_all_cells(givers, combined.cells, n_obs), list(parts))
     own = [
-        fields_of(field(key, name), projection, {**record, "part_of": key}, n_obs)
+        fields_of(field_name(key, name), projection, {**record, "part_of": key}, n_obs)
         for name, (projection, record) in parts.items()
     ]
     _check_distinct([fields, *own])
@@ -96,11 +92,13 @@ def fields_table(adata: AnnData, all_fields: Sequence[Fields]) -> pd.DataFrame:
     """What `out=True` returns: the `.obs` columns, and the columns of the documented `.obsm` arrays."""
     columns: dict[str, Any] = {}
     for fields in all_fields:
-        columns |= {field(fields.key, name): values for name, values in fields.obs.items()}
+        columns |= {field_name(fields.key, name): values for name, values in fields.obs.items()}
         for name, array in fields.obsm.items():
             if name in _ARRAYS or name.startswith(f"{_TRANSFERRED}_"):
                 suffixes = fields.record["types"] if name == "similarities" else range(1, array.shape[1] + 1)
-                columns |= {f"{field(fields.key, name)}_{suffix}": array[:, i] for i, suffix in enumerate(suffixes)}
+                columns |= {
+                    f"{field_name(fields.key, name)}_{suffix}": array[:, i] for i, suffix in enumerate(suffixes)
+                }
     table = pd.DataFrame(columns, index=adata.obs_names)
     if "references" in all_fields[0].record:
         table.attrs["references"] = all_fields[0].record["references"].to_dict()
@@ -112,7 +110,7 @@ def write_projection(adata: AnnData, all_fields: Sequence[Fields]) -> None:
     for fields in all_fields:
         _remove_projection(adata, fields.key)
     for fields in all_fields:
-        written = {slot: [field(fields.key, name) for name in getattr(fields, slot)] for slot in _SLOTS}
+        written = {slot: [field_name(fields.key, name) for name in getattr(fields, slot)] for slot in _SLOTS}
         names = {slot: as_text(names) for slot, names in {**written, "entries": list(fields.record)}.items() if names}
         _write(adata, fields, {"fields": names})
 
@@ -128,7 +126,7 @@ def _write(adata: AnnData, fields: Fields, more_entries: Mapping[str, Any]) -> N
     write_record(adata, fields.key, {**fields.record, **more_entries})
     for slot in _SLOTS:
         for name, value in getattr(fields, slot).items():
-            getattr(adata, slot)[field(fields.key, name)] = value
+            getattr(adata, slot)[field_name(fields.key, name)] = value
 
 
 def _remove_projection(adata: AnnData, key: str) -> None:
@@ -141,14 +139,14 @@ def _remove_projection(adata: AnnData, key: str) -> None:
     # The usual fields go even if unlisted: anndata.concat keeps them, and drops the list.
     usual: dict[str, Iterable[str]] = {"obs": COLUMNS, "obsm": _ARRAYS, "uns": ()}
     for slot in _SLOTS:
-        for name in {*written.get(slot, ()), *(field(key, name) for name in usual[slot])}:
+        for name in {*written.get(slot, ()), *(field_name(key, name) for name in usual[slot])}:
             discard(getattr(adata, slot), name)
     if not adata.uns[key]:
         del adata.uns[key]
 
 
 def _check_distinct(all_fields: Sequence[Fields]) -> None:
-    names = pd.Index([field(fields.key, name) for fields in all_fields for name in (*fields.obs, *fields.obsm)])
+    names = pd.Index([field_name(fields.key, name) for fields in all_fields for name in (*fields.obs, *fields.obsm)])
     if names.has_duplicates:
         raise ValueError(f"Two references would both write {listing(names[names.duplicated()])}. Rename one of them.")
 
@@ -158,7 +156,7 @@ def _shared(all_params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in first.items() if all(np.array_equal(value, o.get(name, ())) for o in others)}
 
 
-def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: NDArray[np.intp]) -> pd.DataFrame:
+def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: Positions) -> pd.DataFrame:
     """How well each reference fits."""
     rows = [
         {
@@ -176,9 +174,23 @@ def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: 
     return summary.assign(method=categorical(*pd.factorize(summary["method"])))
 
 
-def _for_all_cells(values: NDArray[Any], cells: NDArray[np.intp] | None, n_obs: int) -> NDArray[Any]:
-    if cells is None:
-        return values
-    everyone = np.full((n_obs, *values.shape[1:]), {"f": np.nan, "i": -1, "b": False}[values.dtype.kind], values.dtype)
-    everyone[cells] = values
-    return everyone
+def vote_table(stored: StoredProjection, votes: Positions, fractions: NDArray[np.float64]) -> pd.DataFrame:
+    """The `.obs` columns of a vote."""
+    columns = {_VOTE: categorical(votes, [*stored.types, UNASSIGNED]), _FRACTION: fractions}
+    return pd.DataFrame({field_name(stored.key, name): values for name, values in columns.items()}, stored.table.index)
+
+
+def write_vote(adata: AnnData, stored: StoredProjection, table: pd.DataFrame, params: Mapping[str, Any]) -> None:
+    """Replace the vote on a projection."""
+    write_record(adata, stored.key, {_VOTE: {"params": dict(params)}})
+    for name, column in table.items():
+        adata.obs[name] = column.values
+    adata.uns[field_name(stored.key, _COLORS)] = as_text([*stored.colors, UNASSIGNED_COLOR])
+
+
+def remove_vote(adata: AnnData, key: str) -> None:
+    """Remove the vote, if there is one: it was on labels that are about to change."""
+    write_record(adata, key, {}, remove=[_VOTE])
+    adata.uns.pop(field_name(key, _COLORS), None)
+    for name in (field_name(key, _VOTE), field_name(key, _FRACTION)):
+        discard(adata.obs, name)

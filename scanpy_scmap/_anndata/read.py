@@ -1,32 +1,25 @@
-"""The door through which every public function takes an AnnData."""
+"""Choosing an AnnData's expression matrix and inferring its scale. Every public function starts here."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
-from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._blocks.selection import Selection
+from scanpy_scmap._arguments import ScaleName, check_scale
+from scanpy_scmap._blocks.matrix import Matrix
+from scanpy_scmap._blocks.rows import Block, Rows, Selection
 from scanpy_scmap._expression.expression import SAMPLE_CELLS, Expression, describe_matrix
 from scanpy_scmap._expression.genes import Genes
-from scanpy_scmap._expression.scale import Kind, Scale, UnusableMatrixError, infer_scale
+from scanpy_scmap._expression.scale import Scale, UnusableMatrixError, infer_scale
+from scanpy_scmap._types import Positions
 
-from .columns import column_name, resolve_mask
+from .columns import resolve_mask, symbols_column
 from .matrices import candidate_names, matrix_names, open_matrix, resolve_name, var_of
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.matrix import Matrix
 
 
 @dataclass(frozen=True)
@@ -35,21 +28,14 @@ class InputOptions:
 
     use: object = None
     mask_obs: object = None
-    scale: Kind | None = None
+    scale: ScaleName | None = None
     log_base: float | None = None
     target_sum: float | None = None
     gene_symbols: object = None
     n_jobs: int | None = None
 
     def __post_init__(self) -> None:
-        if self.scale not in (None, *get_args(Kind)):
-            raise ValueError(f"scale={self.scale!r} is unknown. Choose 'counts', 'linear' or 'log'.")
-        for name, floor in (("log_base", 1), ("target_sum", 0)):
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and floor < float(value) < math.inf):
-                raise ValueError(f"{name}={value!r} must be a number above {floor}.")
-        if self.log_base is not None and self.scale not in (None, "log"):
-            raise ValueError(f"log_base applies to log values, but scale={self.scale!r}. Pass one or the other.")
+        check_scale(self.scale, self.log_base, self.target_sum)
 
 
 def check_anndata(adata: object, role: str) -> None:
@@ -80,7 +66,7 @@ def read_expression(
 
     name, matrix, scale = _choose(adata, options, cells, earlier or {}, prefer_counts=prefer_counts, role=role)
     var = var_of(adata, name)
-    gene_symbols = options.gene_symbols
+    gene_symbols = symbols_column(var, options.gene_symbols)
     if gene_symbols is None and earlier and earlier.get("gene_symbols") in var.columns:
         gene_symbols = earlier["gene_symbols"]
     genes, gene_of_column = Genes.of(var, gene_symbols)
@@ -98,17 +84,15 @@ def input_record(adata: AnnData, expression: Expression, options: InputOptions) 
         "largest": scale.largest,
         "matrix_given": options.use is not None,
         "scale_given": options.scale is not None or options.log_base is not None,
+        "gene_symbols": symbols_column(var_of(adata, expression.name), options.gene_symbols),
     }
-    if options.gene_symbols is not None:
-        var = var_of(adata, expression.name)
-        record["gene_symbols"] = column_name(var, options.gene_symbols, axis="var", argument="gene_symbols")
     return {field: value for field, value in record.items() if value is not None}
 
 
 def _choose(
     adata: AnnData,
     options: InputOptions,
-    cells: NDArray[np.intp] | None,
+    cells: Positions | None,
     earlier: Mapping[str, Any],
     *,
     prefer_counts: bool,

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from anndata.experimental.backed import Dataset2D
 
+from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text, first_rows
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from anndata import AnnData
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._types import Array, Positions
 
 KEY = "scmap"
 
 
-def field(key: str, name: str) -> str:
+def field_name(key: str, name: str) -> str:
     """The column or array that holds one of our results."""
     return f"{key}_{name}"
 
@@ -60,9 +55,9 @@ def write_record(adata: AnnData, key: str, entries: Mapping[str, Any], *, remove
 def write_per_gene(
     adata: AnnData,
     expression: Expression,
-    results: Mapping[str, NDArray[Any]],
+    results: Mapping[str, Array],
     *,
-    genes: NDArray[np.intp] | None = None,
+    genes: Positions | None = None,
     remove: Iterable[str] = (),
 ) -> None:
     """Put vectors in `.var` and matrices in `.varm`; results from `.raw` go there, and are mirrored.
@@ -87,7 +82,7 @@ def discard(slot: Any, name: str) -> None:
         del entries[name]
 
 
-def gene_table(expression: Expression, results: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
+def gene_table(expression: Expression, results: Mapping[str, Array]) -> pd.DataFrame:
     """What `out=True` returns: the vectors that would be written, one row for each column of the matrix."""
     rows = first_rows(expression.var_names, expression.genes.names)
     columns = {name: _placed(values, rows, len(expression.var_names)) for name, values in results.items()}
@@ -98,7 +93,7 @@ def _gene_holders(adata: AnnData) -> list[Any]:
     return [adata] if adata.raw is None else [adata, adata.raw]
 
 
-def _placed(values: NDArray[Any], rows: NDArray[np.intp], n_rows: int) -> NDArray[Any]:
+def _placed(values: Array, rows: Positions, n_rows: int) -> Array:
     dtype = values.dtype if values.dtype.kind in "bf" else np.float64
     placed = np.full((n_rows, *values.shape[1:]), False if values.dtype == bool else np.nan, dtype)
     placed[rows[rows >= 0]] = values[rows >= 0]
@@ -115,3 +110,12 @@ def loaded(value: Any) -> Any:
     if array.ndim == 0:
         return array.item()
     return as_text(array) if array.dtype.kind in "UT" else array
+
+
+def for_all_cells(values: Array, cells: Positions | None, n_obs: int) -> Array:
+    """Values for the given cells, placed among all `n_obs`. The others get NaN, -1 or False."""
+    if cells is None:
+        return values
+    everyone = np.full((n_obs, *values.shape[1:]), {"f": np.nan, "i": -1, "b": False}[values.dtype.kind], values.dtype)
+    everyone[cells] = values
+    return everyone

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
 
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.labels import UNASSIGNED, default_colors
+from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, Labels, categorical, default_colors
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import REASONS, Matches
-from scanpy_scmap._projection.result import Projection
+from scanpy_scmap._projection.result import MIXED, Projection
+from scanpy_scmap._types import Names, Positions
 
 from .columns import in_memory
+from .labels import has_colors, read_groups
 from .read import check_anndata
-from .slots import field, loaded, read_record
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from numpy.typing import NDArray
+from .slots import field_name, loaded, read_record
 
 COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "reference")
 
@@ -32,9 +32,9 @@ class StoredProjection:
     key: str
     table: pd.DataFrame
     """Those of `COLUMNS` that it has, one row a cell. Cells outside `mask_obs` have no label."""
-    types: NDArray[np.object_]
+    types: Names
     """All of the reference's types, with or without cells. `label` has these categories, then `unassigned`."""
-    colors: NDArray[np.object_]
+    colors: Names
     record: dict[str, Any]
     """What `.uns` keeps of it. `anndata.concat` drops that, and leaves this empty."""
 
@@ -57,11 +57,11 @@ class StoredProjection:
 def read_projection(adata: AnnData, key: str) -> StoredProjection:
     """The labels under `key`, or an error that says how to get some."""
     check_anndata(adata, "query")
-    if field(key, "label") not in adata.obs.columns:
+    if field_name(key, "label") not in adata.obs.columns:
         raise KeyError(_explain_absence(adata, key))
     record = read_projection_record(adata, key)
-    present = [name for name in COLUMNS if field(key, name) in adata.obs.columns]
-    columns = {name: in_memory(adata.obs, field(key, name)).array for name in present}
+    present = [name for name in COLUMNS if field_name(key, name) in adata.obs.columns]
+    columns = {name: in_memory(adata.obs, field_name(key, name)).array for name in present}
     types, colors = _types_and_colors(record, [columns[name] for name in ("label", "nearest") if name in columns])
     for name, categories in (("label", [*types, UNASSIGNED]), ("nearest", types), ("reason", REASONS)):
         if name in columns:
@@ -77,31 +77,31 @@ def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
 
 def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:
     """The names of the references that a record combines, each with its key."""
-    return {name: field(key, name) for name in record.get("params", {}).get("references", ())}
+    return {name: field_name(key, name) for name in record.get("params", {}).get("references", ())}
 
 
 def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
     """Cells x types, for one reference."""
     types = read_projection_record(adata, key).get("types")
-    if field(key, "similarities") not in adata.obsm or types is None:
+    if field_name(key, "similarities") not in adata.obsm or types is None:
         raise KeyError(
             f"No similarities to each type are stored under the key {key!r}. Project again with store_scores=True."
         )
-    scores = np.array(adata.obsm[field(key, "similarities")])
+    scores = np.array(adata.obsm[field_name(key, "similarities")])
     return pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(types, dtype=object))
 
 
-def read_neighbors(adata: AnnData, key: str) -> tuple[NDArray[np.object_], NDArray[np.float64]]:
+def read_neighbors(adata: AnnData, key: str) -> tuple[Names, NDArray[np.float64]]:
     """The names of each cell's neighbours, None where there is none, and their similarities."""
     record = read_projection_record(adata, key)
-    if "neighbors" not in record or field(key, "neighbors") not in adata.obsm:
+    if "neighbors" not in record or field_name(key, "neighbors") not in adata.obsm:
         own_keys = reference_keys(key, record).values()
         remedy = f"Pass one reference's key: {listing(own_keys, 20)}." if own_keys else "Project on tl.index_cells."
         raise KeyError(f"No neighbours are stored under the key {key!r}. {remedy}")
-    rows = np.asarray(adata.obsm[field(key, "neighbors")])
+    rows = np.asarray(adata.obsm[field_name(key, "neighbors")])
     places = pd.Index(record["neighbors"]["rows"]).get_indexer(rows.ravel()).reshape(rows.shape)
     names = as_text([*record["neighbors"]["names"], None])[places]
-    return names, np.asarray(adata.obsm[field(key, "neighbor_similarities")])
+    return names, np.asarray(adata.obsm[field_name(key, "neighbor_similarities")])
 
 
 def as_projection(stored: StoredProjection) -> Projection:
@@ -121,12 +121,7 @@ def as_projection(stored: StoredProjection) -> Projection:
     return Projection(stored.method, matches, stored.threshold, stored.types, stored.colors, cells)
 
 
-def categorical(codes: NDArray[Any], names: Any) -> pd.Categorical[Any]:
-    """A column that every supported anndata can save, which pandas 3's own strings are not."""
-    return pd.Categorical.from_codes(codes, categories=pd.Index(as_text(names), dtype=object))
-
-
-def _types_and_colors(record: dict[str, Any], columns: list[Any]) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
+def _types_and_colors(record: dict[str, Any], columns: list[Any]) -> tuple[Names, Names]:
     """The recorded types, then any that the user has added or renamed since."""
     recorded = list(record.get("types", ()))
     found = [str(name) for column in columns for name in pd.Categorical(column).categories]
@@ -143,9 +138,72 @@ def _with_categories(column: Any, names: Any) -> pd.Categorical[Any]:
 
 
 def _explain_absence(adata: AnnData, key: str) -> str:
-    if field(key, "neighbors") in adata.obsm:
+    if field_name(key, "neighbors") in adata.obsm:
         return f"The projection under the key {key!r} has no labels, since tl.index_cells was given no groupby."
     labels = [name.removesuffix("_label") for name in map(str, adata.obs.columns) if name.endswith("_label")]
-    keys = [other for other in labels if field(other, "nearest") in adata.obs.columns]
+    keys = [other for other in labels if field_name(other, "nearest") in adata.obs.columns]
     remedy = f"Pass one of these as key: {listing(keys, 20)}." if keys else "Run tl.annotate or tl.project first."
     return f"No projection is stored under the key {key!r}. {remedy}"
+
+
+def read_evidence(adata: AnnData, key: str) -> tuple[StoredProjection, Positions]:
+    """The projection, and each cell's runner-up among its types."""
+    stored = read_projection(adata, key)
+    if stored.references:
+        keys = listing(stored.references.values(), 20)
+        raise ValueError(f"Evidence is about one reference, and this projection has several. Pass as key: {keys}.")
+    if stored.method not in (None, "markers"):
+        raise ValueError(f"These labels come from an index of {stored.method}. Evidence needs those of tl.annotate.")
+    if (
+        "learned" not in stored.record
+        or "nearest" not in stored.table
+        or field_name(key, "runner_up") not in adata.obsm
+    ):
+        raise ValueError(
+            f"Part of the projection under the key {key!r} is gone from .obs, .obsm or .uns, as after "
+            "anndata.concat. Run tl.annotate again."
+        )
+    if len(stored.types) != len(stored.record["types"]):
+        raise ValueError("Types were renamed or added after labelling. Run tl.annotate again.")
+    return stored, np.asarray(adata.obsm[field_name(key, "runner_up")]).ravel().astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each cell's similarity in one projection."""
+
+    labels: Labels
+    nearest: Positions
+    """Positions in `labels.types`, or -1."""
+    similarity: NDArray[np.float64]
+    method: str | None
+    threshold: float | None
+
+
+def read_given_labels(adata: AnnData, key: str) -> Labels:
+    """A projection's labels: every type, even without cells, and unassigned last; in the colours that scanpy uses."""
+    return _given_labels(adata, read_projection(adata, key))
+
+
+def read_scores(adata: AnnData, key: str) -> dict[str, Scores]:
+    """The projection under the name ""; or each reference's own, where they differ in kind or threshold."""
+    stored = read_projection(adata, key)
+    if stored.references and (stored.method == MIXED or stored.threshold is None):
+        return {name: _scores(adata, read_projection(adata, own_key)) for name, own_key in stored.references.items()}
+    return {"": _scores(adata, stored)}
+
+
+def _scores(adata: AnnData, stored: StoredProjection) -> Scores:
+    if not {"similarity", "nearest"} <= {*stored.table}:
+        raise KeyError(f"The similarities or nearest types under the key {stored.key!r} are gone. Project again.")
+    nearest, similarity = stored.table["nearest"].array.codes, stored.table["similarity"].to_numpy(np.float64)
+    return Scores(_given_labels(adata, stored), nearest.astype(np.intp), similarity, stored.method, stored.threshold)
+
+
+def _given_labels(adata: AnnData, stored: StoredProjection) -> Labels:
+    types, colors = as_text([*stored.types, UNASSIGNED]), as_text([*stored.colors, UNASSIGNED_COLOR])
+    labels = Labels(field_name(stored.key, "label"), stored.table["label"].array.codes.astype(np.intp), types, colors)
+    if has_colors(adata, labels):
+        own = read_groups(adata, labels.column)
+        colors[pd.Index(types).get_indexer(own.types)] = own.colors
+    return labels

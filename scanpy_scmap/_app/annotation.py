@@ -3,41 +3,34 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
 
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.indexes import held_methods, read_index
-from scanpy_scmap._anndata.slots import KEY, field, read_record
+from scanpy_scmap._anndata.slots import KEY, field_name, read_record
 from scanpy_scmap._files.formats import ending, format_of
-from scanpy_scmap._files.reading import group_columns, read_data
+from scanpy_scmap._files.reading import OpenFile
 from scanpy_scmap._files.writing import write_h5ad, write_table
 from scanpy_scmap._messages import listing
 
+from .inputs import group_columns, likely_clusters, read_data
 from .mistakes import InputError, blaming
-from .references import prepare
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from pathlib import Path
-
-    import pandas as pd
-    from anndata import AnnData
-
-    from scanpy_scmap._files.reading import Data
-
-    from .references import Prepared
-    from .request import Request
-
-_CLUSTER_COLUMNS = ("leiden", "louvain", "cluster")
+from .references import Prepared, prepare
+from .request import Request
 
 
 @dataclass(frozen=True)
-class Annotation:
+class LabelledQuery:
     """A labelled query, and the references that labelled it."""
 
     request: Request
-    query: Data
+    query: OpenFile
     references: dict[str, Prepared]
     """By the name that each has in the columns."""
     clusters: str | None
@@ -51,7 +44,7 @@ class Annotation:
 
     def key_of(self, name: str) -> str:
         """The prefix of one reference's own results."""
-        return KEY if len(self.references) == 1 else field(KEY, name)
+        return KEY if len(self.references) == 1 else field_name(KEY, name)
 
     def save(self, path: Path) -> None:
         """Write the annotated query or the table of labels, as the path's ending says."""
@@ -61,7 +54,7 @@ class Annotation:
             write_table(self.labels, path, "cell")
 
 
-def annotate(request: Request, *, for_report: bool = False, announce: Callable[[str], object] = str) -> Annotation:
+def annotate(request: Request, *, for_report: bool = False, announce: Callable[[str], object] = str) -> LabelledQuery:
     """Prepare each reference, read the query and label it. `announce` hears of each of those steps as it begins."""
     with blaming("query"):
         format_of(request.query.path)  # a misspelt query should not wait for the indexes
@@ -88,13 +81,7 @@ def annotate(request: Request, *, for_report: bool = False, announce: Callable[[
             **options,
             **request.query.options,
         )
-    return Annotation(request, query, references, clusters)
-
-
-def likely_clusters(columns: Iterable[str]) -> str | None:
-    """The column whose name suggests clusters, if any."""
-    own = [column for column in columns if not column.startswith(f"{KEY}_")]
-    return next((column for word in _CLUSTER_COLUMNS for column in own if word in column.lower()), None)
+    return LabelledQuery(request, query, references, clusters)
 
 
 def _check_threshold(threshold: float | None, indexes: Iterable[AnnData]) -> None:
@@ -107,7 +94,7 @@ def _check_threshold(threshold: float | None, indexes: Iterable[AnnData]) -> Non
         )
 
 
-def _cluster_column(query: Data, wanted: str | None) -> str | None:
+def _cluster_column(query: OpenFile, wanted: str | None) -> str | None:
     candidates = group_columns(query.adata.obs)
     if wanted is None:
         return likely_clusters(candidates) or next((c for c in query.label_columns if c in candidates), None)

@@ -1,17 +1,14 @@
-"""Errors and warnings for people who called no Python function."""
+"""Errors and warnings as the command and the page report them."""
 
 from __future__ import annotations
 
 import logging
 import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from scanpy_scmap._messages import ScmapWarning, logger
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+from scanpy_scmap._messages import ScmapWarning, logger, one_line
 
 BAD_INPUT = (ValueError, KeyError, TypeError, OSError, MemoryError)
 """What the public functions raise when the cause is not a bug."""
@@ -25,33 +22,15 @@ class InputError(ValueError):
         self.field = field
 
 
-def one_line(error: BaseException) -> str:
-    """An exception's message, without line breaks or the quotes of a KeyError."""
-    text = str(error.args[0]) if isinstance(error, KeyError) and error.args else str(error)
-    return " ".join(text.split()).replace("try tl.annotate", "try the marker model") or type(error).__name__
-
-
 @contextmanager
 def blaming(field: str, context: str = "") -> Iterator[None]:
-    """Lay any bad input that is met inside at the door of `field`."""
+    """Report any bad input that is met inside as a mistake in `field`."""
     try:
         yield
     except InputError:
         raise
     except BAD_INPUT as error:
         raise InputError(field, context + one_line(error)) from error
-
-
-@contextmanager
-def reading(field: str, name: str, kind: str) -> Iterator[None]:
-    """As `blaming`, around another library's reader, which a damaged file can make raise anything at all."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        advice = "If it is damaged or incomplete, save or copy it again."
-        raise InputError(field, f"{name} cannot be read as {kind}. {advice} Cause: {one_line(error)}") from error
 
 
 @dataclass
@@ -72,8 +51,8 @@ class _Collector(logging.Handler):
 
 
 @contextmanager
-def listening(on_warning: Callable[[str], object] = str) -> Iterator[Remarks]:
-    """Collect our log lines and warnings. Other libraries' warnings speak to programmers, and are dropped."""
+def collecting_remarks(on_warning: Callable[[str], object] = str) -> Iterator[Remarks]:
+    """Collect our log lines and warnings. Other libraries' warnings are meant for programmers, and are dropped."""
     remarks = Remarks()
     collector = _Collector(remarks.notes)
 

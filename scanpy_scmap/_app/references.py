@@ -4,25 +4,22 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from anndata import AnnData
 
 import scanpy_scmap as scm
+from scanpy_scmap._anndata.features import selection_alone
 from scanpy_scmap._anndata.indexes import held_methods, index_as_anndata
 from scanpy_scmap._anndata.matrices import matrix_names
 from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import DROPOUT_SELECTORS
 from scanpy_scmap._files.indexes import read_index_file
-from scanpy_scmap._files.reading import group_columns, read_data
+from scanpy_scmap._files.reading import OpenFile
 from scanpy_scmap._messages import listing, warn
 
+from .inputs import group_columns, read_data
 from .mistakes import InputError, blaming
-from .request import DEFAULT_METHOD, DROPOUT_SELECTORS
-
-if TYPE_CHECKING:
-    from scanpy_scmap._files.reading import Data
-
-    from .request import Indexing, Reference, Source
+from .request import DEFAULT_METHOD, Indexing, InputFile, ReferenceRequest
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Prepared:
     """Its dropout genes, without the cells."""
 
 
-def prepare(reference: Reference, indexing: Indexing, *, with_features: bool = False) -> Prepared:
+def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: bool = False) -> Prepared:
     """Fetch, read or build the index. `with_features` selects dropout genes even for a method that needs none."""
     source = reference.source
     if source is None or reference.centroid_table:
@@ -49,14 +46,14 @@ def prepare(reference: Reference, indexing: Indexing, *, with_features: bool = F
     if held_methods(adata, KEY) and not data.label_columns and not (has_cells(adata) and reference.groupby):
         with blaming(reference.field):  # from the file, which verifies its checksum
             stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
-        return Prepared(reference.name, index_as_anndata(KEY, stored), _without_cells(adata))
+        return Prepared(reference.name, index_as_anndata(KEY, stored), selection_alone(adata, KEY, DROPOUT_SELECTORS))
 
     groupby = _label_column(data, reference)
     with blaming(reference.field, f"{reference.name}: "):
         index = _build_index(adata, groupby, source, indexing)
     if with_features and (indexing.method or DEFAULT_METHOD) == "markers":
         return Prepared(reference.name, index, dropout_genes(adata, source, indexing))
-    return Prepared(reference.name, index, _without_cells(adata))
+    return Prepared(reference.name, index, selection_alone(adata, KEY, DROPOUT_SELECTORS))
 
 
 def has_cells(adata: AnnData) -> bool:
@@ -64,26 +61,26 @@ def has_cells(adata: AnnData) -> bool:
     return bool(matrix_names(adata))
 
 
-def dropout_genes(adata: AnnData, source: Source, indexing: Indexing) -> AnnData | None:
+def dropout_genes(adata: AnnData, source: InputFile, indexing: Indexing) -> AnnData | None:
     """A selection for the report to show; None for data that have no dropouts to fit, such as bulk samples."""
     with suppress(ValueError):
         _select_genes(adata, source, indexing)
-        return _without_cells(adata)
+        return selection_alone(adata, KEY, DROPOUT_SELECTORS)
     return None
 
 
-def _select_genes(adata: AnnData, source: Source, indexing: Indexing) -> None:
+def _select_genes(adata: AnnData, source: InputFile, indexing: Indexing) -> None:
     scm.pp.dropout_features(adata, n_top_genes=indexing.n_top_genes, n_jobs=indexing.n_jobs, **source.options)
 
 
-def _build_index(adata: AnnData, groupby: str, source: Source, indexing: Indexing) -> AnnData:
+def _build_index(adata: AnnData, groupby: str, source: InputFile, indexing: Indexing) -> AnnData:
     method = indexing.method or DEFAULT_METHOD
     if method != "markers":
         _select_genes(adata, source, indexing)
     return getattr(scm.tl, f"index_{method}")(adata, groupby, n_jobs=indexing.n_jobs, out=True, **source.options)
 
 
-def _stored_method(adata: AnnData, reference: Reference, method: str | None) -> str:
+def _stored_method(adata: AnnData, reference: ReferenceRequest, method: str | None) -> str:
     held = held_methods(adata, KEY)
     if method is not None and method not in held:
         raise InputError(
@@ -94,7 +91,7 @@ def _stored_method(adata: AnnData, reference: Reference, method: str | None) -> 
     return method or (DEFAULT_METHOD if DEFAULT_METHOD in held else held[0])
 
 
-def _label_column(data: Data, reference: Reference) -> str:
+def _label_column(data: OpenFile, reference: ReferenceRequest) -> str:
     obs, wanted = data.adata.obs, reference.groupby
     if wanted is not None and wanted in obs.columns:
         return wanted
@@ -111,11 +108,3 @@ def _label_column(data: Data, reference: Reference) -> str:
         )
     cause = "needs a column of cell types" if wanted is None else f"has no column {wanted!r}"
     raise InputError("groupby", f"{reference.name} {cause}. Choose from: {listing(candidates, 20)}.")
-
-
-def _without_cells(adata: AnnData) -> AnnData | None:
-    record = adata.uns.get(KEY, {}).get("features")
-    if record is None or record["params"]["method"] not in DROPOUT_SELECTORS:
-        return None
-    var = adata.raw.var if record["input"]["matrix"] == "raw" else adata.var
-    return AnnData(var=var, uns={KEY: {"features": record}})

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib.pyplot as plt
+from anndata import AnnData
 
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.features import read_features
+from scanpy_scmap._anndata.indexes import held_methods
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._expression.genes import Genes
 
+from .annotation import LabelledQuery
+from .mistakes import Remarks
 from .pages import templates
 from .references import dropout_genes
 from .summary import outcome_of, summarise_references
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from anndata import AnnData
-
-    from .annotation import Annotation
-    from .mistakes import Remarks
 
 _DPI = 160
 # A Sankey with more groups than this on the query's side is unreadable.
@@ -41,7 +38,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Selection:
+class DropoutGenes:
     """The dropout genes of a reference or of the query."""
 
     name: str
@@ -51,7 +48,7 @@ class Selection:
     """Whether the labels rest on these genes."""
 
 
-def report_body(annotation: Annotation, remarks: Remarks) -> str:
+def report_body(annotation: LabelledQuery, remarks: Remarks) -> str:
     """The report's sections, as HTML."""
     adata, clusters = annotation.query.adata, annotation.clusters
     sankey = None
@@ -75,11 +72,11 @@ def report_page(title: str, body: str) -> str:
     return templates.get_template("report.html").render(title=title, body=body)
 
 
-def _selections(annotation: Annotation) -> list[Selection]:
+def _selections(annotation: LabelledQuery) -> list[DropoutGenes]:
     """Those of the references. An index has no cells, so where all are indexes, the query's."""
     adata, request = annotation.query.adata, annotation.request
     selections = [
-        _selection(reference.name, reference.features, used="markers" not in reference.index.uns[KEY])
+        _selection(reference.name, reference.features, used="markers" not in held_methods(reference.index, KEY))
         for reference in annotation.references.values()
         if reference.features is not None
     ]
@@ -88,11 +85,11 @@ def _selections(annotation: Annotation) -> list[Selection]:
     return selections
 
 
-def _selection(name: str, features: AnnData, *, used: bool) -> Selection:
+def _selection(name: str, features: AnnData, *, used: bool) -> DropoutGenes:
     genes, _ = read_features(features, KEY)
     distinct, gene_of_row = Genes.of(features.var)
     ranked = genes.assign(label=distinct.labels[gene_of_row]).query("feature").sort_values("rank")
-    return Selection(name, _picture(partial(scm.pl.dropout_curve, features)), list(ranked["label"]), used)
+    return DropoutGenes(name, _picture(partial(scm.pl.dropout_curve, features)), list(ranked["label"]), used)
 
 
 def _picture(plot: Callable[..., Any]) -> Picture:

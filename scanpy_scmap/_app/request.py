@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
 
 METHODS = {
     "markers": "Marker model",
@@ -14,14 +13,11 @@ METHODS = {
     "cells": "Nearest cells (scmap-cell)",
 }
 DEFAULT_METHOD = "markers"
-DROPOUT_SELECTORS = ("linear", "m3drop", "danb")
-VARIATION_SELECTORS = ("brennecke", "danb_variance", "gini", "pca", "correlation", "consensus", "random")
-SCALES = ("counts", "linear", "log")
 ORIENTATIONS = ("rows", "columns")
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """A file or folder of cells, and how to read it. None leaves a matter to inference."""
 
     path: Path
@@ -32,6 +28,11 @@ class Source:
     scale: str | None = None
     log_base: float | None = None
     gene_symbols: str | None = None
+
+    @classmethod
+    def of(cls, path: Path, options: Mapping[str, Any]) -> InputFile:
+        """The file, with those of the options that say how to read it."""
+        return cls(path, **{field.name: options[field.name] for field in fields(cls) if field.name in options})
 
     @property
     def options(self) -> dict[str, Any]:
@@ -45,11 +46,11 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceRequest:
     """Labelled cells, a saved index or a table of centroids; without a `source`, the published one of this name."""
 
     name: str
-    source: Source | None = None
+    source: InputFile | None = None
     groupby: str | None = None
     centroid_table: bool = False
     field: str = "reference"
@@ -70,8 +71,8 @@ class Request:
     """One query to label."""
 
     title: str
-    query: Source
-    references: tuple[Reference, ...]
+    query: InputFile
+    references: tuple[ReferenceRequest, ...]
     indexing: Indexing = Indexing()  # frozen
     threshold: float | None = None
     min_genes: int | None = None

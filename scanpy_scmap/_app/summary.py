@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from anndata import AnnData
 from matplotlib.colors import is_color_like, to_hex
 
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._anndata.stored_projection import read_projection, read_projection_record
 from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR
 
+from .annotation import LabelledQuery
 from .request import METHODS
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-    from .annotation import Annotation
 
 _REASONS = {
     "low_similarity": "Like none of the reference's types",
@@ -82,7 +78,7 @@ def outcome_of(adata: AnnData, key: str = KEY) -> Outcome:
     return Outcome(types, [name for name, share in shares.items() if not share.n_cells], unassigned, reasons)
 
 
-def summarise_references(annotation: Annotation) -> list[ReferenceSummary]:
+def summarise_references(annotation: LabelledQuery) -> list[ReferenceSummary]:
     """One summary for each reference, in the order given."""
     adata, summaries = annotation.query.adata, []
     for name, reference in annotation.references.items():

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numba
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from numpy.typing import NDArray
+from scanpy_scmap._types import Array
 
 F = TypeVar("F", bound="Callable[..., Any]")
 
@@ -27,7 +25,7 @@ def kernel(function: F) -> F:
         return cast("F", numba.njit(**options)(function))
 
 
-def read_only(array: NDArray[Any]) -> NDArray[Any]:
+def read_only(array: Array) -> Array:
     """A view that spares numba compiling once for writable input and again for read-only input."""
     view = array.view()
     view.flags.writeable = False

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from scanpy_scmap._blocks.containers.source import SAMPLE_RUNS
+from scanpy_scmap._blocks.containers.source import SAMPLE_RUNS, Source
+from scanpy_scmap._types import Array, Positions
 
-from .selection import BadValueError
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.containers.source import Source
-
-    from .dense import Block
+from .rows import BadValueError, Block
 
 R = TypeVar("R")
 
@@ -29,8 +22,8 @@ class Matrix:
     """Some or all rows and columns of a container, read a block at a time and never copied whole."""
 
     source: Source
-    rows: NDArray[Any] | None = None
-    columns: NDArray[Any] | None = None
+    rows: Array | None = None
+    columns: Array | None = None
     n_jobs: int | None = None
 
     @property
@@ -38,13 +31,13 @@ class Matrix:
         n_rows = self.source.shape[0] if self.rows is None else len(self.rows)
         return n_rows, self.source.shape[1] if self.columns is None else len(self.columns)
 
-    def take(self, rows: NDArray[Any]) -> Matrix:
+    def take(self, rows: Array) -> Matrix:
         """The given rows, which ascend. Nothing is read."""
         if len(rows) == self.shape[0]:
             return self
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
-    def cheap_sample(self, size: int) -> NDArray[np.intp]:
+    def cheap_sample(self, size: int) -> Positions:
         """Rows from across the matrix, for purposes where it does not matter that they depend on the container."""
         return spread_sample(self.shape[0], size, n_runs=self.source.affordable_runs)
 
@@ -53,7 +46,7 @@ class Matrix:
         return self.source.map(partial(_apply, function, self.columns), self.rows, self.n_jobs, description)
 
 
-def _apply(function: Callable[[Block, slice], R], columns: NDArray[Any] | None, block: Block, span: slice) -> R:
+def _apply(function: Callable[[Block, slice], R], columns: Array | None, block: Block, span: slice) -> R:
     try:
         return function(block if columns is None else block.take_columns(columns), span)
     except BadValueError as error:
@@ -62,7 +55,7 @@ def _apply(function: Callable[[Block, slice], R], columns: NDArray[Any] | None, 
 
 def spread_sample(
     n_rows: int, size: int, rng: np.random.Generator | None = None, *, n_runs: int = SAMPLE_RUNS
-) -> NDArray[np.intp]:
+) -> Positions:
     """At most `size` ascending rows, in short runs from the first row to the last.
 
     Runs keep a sample cheap on disk. With `rng`, each lies at random within its share of the rows.

@@ -6,13 +6,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numpy.typing import NDArray
+from numba.extending import intrinsic
+from numba.types import boolean
+
+from scanpy_scmap._types import Array, Csr
 
 from .jit import kernel
-
-Array = NDArray[Any]
-Csr = tuple[Array, Array, Array]
 
 FINE, BAD_VALUE, BAD_INDEX = range(3)
 
@@ -21,19 +20,27 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HASH_SHIFT = np.uint64(64 - _MEMO_BITS)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _trailing_zeros(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit, as one machine instruction."""
+    return bits(bits), lambda context, builder, _, values: builder.cttz(values[0], context.get_constant(boolean, False))
+
+
 @kernel
 def select(
     block: Csr,
     selection: tuple[Array, Array, bool],
     check: tuple[bool, Any],
-    out: tuple[Array, Array, Array, Array],
+    summing: tuple[Array, Array, float],
+    out: Csr,
 ) -> tuple[int, int]:
     """Check, sum and pick from each row while it is in the cache. Returns the first problem and its row."""
     data, indices, indptr = block
     wanted, slots, keeps_all = selection
     checks_values, limit = check
-    out_data, out_indices, out_indptr, totals = out
-    last_row_of = np.empty(len(slots), np.int64)
+    totals, summed, ln_base = summing
+    out_data, out_indices, out_indptr = out
+    last_row_of, scratch = np.empty(len(slots), np.int64), np.empty(len(slots))
     for column in range(len(slots)):
         last_row_of[column] = -1
     marks, picks_some = np.empty(len(slots) // 64 + 1, np.uint64), not keeps_all and len(out_data) > 0
@@ -46,8 +53,12 @@ def select(
             return BAD_INDEX, row
         if checks_values and not (plausible and _lie_within(values, limit)):
             return BAD_VALUE, row
-        if len(totals):
-            totals[row] = _sum(values)
+        if len(totals) and not len(summed):
+            totals[row] = _linear_sum(values, ln_base)
+        elif len(totals):
+            for k in range(len(values)):
+                scratch[k] = values[k] * summed[columns[k]]
+            totals[row] = _linear_sum(scratch[: len(values)], ln_base)
         new_values, new_columns = out_data[out_indptr[row] :], out_indices[out_indptr[row] :]
         n_kept = len(values) * keeps_all
         for k in range(n_kept):
@@ -55,7 +66,7 @@ def select(
         for word in range((len(columns) + 63) // 64 * picks_some):
             bits = marks[word]
             while bits:
-                at = np.uint64(64 * word) + trailing_zeros(bits)
+                at = np.uint64(64 * word) + _trailing_zeros(bits)
                 new_values[np.uint64(n_kept)], new_columns[np.uint64(n_kept)] = values[at], slots[columns[at]]
                 n_kept += 1
                 bits &= bits - np.uint64(1)
@@ -131,11 +142,30 @@ def _lie_within(values: Array, limit: Any) -> bool:
 
 
 @kernel
-def _sum(values: Array) -> float:
+def _unlog(value: float, ln_base: float) -> float:
+    """`expm1(value * ln_base)` to 11 digits, in a form that vectorises: a series for a 256th of it, then doublings."""
+    t = value * (ln_base / 256)
+    u = t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * (1 / 720 + t * (1 / 5040)))))))
+    for _ in range(8):
+        u *= u + 2
+    return u
+
+
+@kernel
+def _linear_sum(values: Array, ln_base: float) -> float:
     total = 0.0
     for k in range(len(values)):
-        total += values[k]
+        total += _unlog(np.float64(values[k]), ln_base) if ln_base else values[k]
     return total
+
+
+@kernel
+def count_columns(indices: Array, n_columns: int) -> Array:
+    """How many entries each column has."""
+    counts = np.zeros(n_columns, np.int64)
+    for column in indices:
+        counts[column] += 1
+    return counts
 
 
 @kernel
@@ -143,25 +173,24 @@ def row_sums(data: Array, indptr: Array) -> Array:
     """The sum of each row."""
     sums = np.empty(len(indptr) - 1)
     for row in range(len(sums)):
-        sums[row] = _sum(data[indptr[row] : indptr[row + 1]])
+        sums[row] = _linear_sum(data[indptr[row] : indptr[row + 1]], 0.0)
     return sums
 
 
 @kernel
-def rescale(data: Array, indptr: Array, factors: Array, ln_from: float, ln_to: float) -> Array:
+def rescale(data: Array, indptr: Array, factors: Array, ln_from: float, ln_to: float, out: Array) -> None:
     """Un-log, multiply and log non-zero values; a logarithm of 0 for a base stands for linear.
 
     A cell of UMI data has few distinct values, so remembering them spares most logarithms.
     """
-    out = np.empty(len(data))
     bits = data.view(np.uint64)
     asked, answers = np.empty(2**_MEMO_BITS, np.uint64), np.empty(2**_MEMO_BITS)
     for row in range(len(indptr) - 1):
         entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
         factor = factors[row]
-        if ln_from == 0 and ln_to == 0:
+        if ln_to == 0:
             for k in entries:
-                out[k] = data[k] * factor
+                out[k] = factor * (_unlog(data[k], ln_from) if ln_from else data[k])
             continue
         for i in range(len(asked)):
             asked[i] = 0
@@ -169,9 +198,8 @@ def rescale(data: Array, indptr: Array, factors: Array, ln_from: float, ln_to: f
             slot = (bits[k] * _HASH_MULTIPLIER) >> _HASH_SHIFT
             if asked[slot] != bits[k]:
                 linear = factor * (math.expm1(data[k] * ln_from) if ln_from else data[k])
-                asked[slot], answers[slot] = bits[k], math.log1p(linear) / ln_to if ln_to else linear
+                asked[slot], answers[slot] = bits[k], math.log1p(linear) / ln_to
             out[k] = answers[slot]
-    return out
 
 
 @kernel
@@ -227,7 +255,8 @@ def select_dense(
     block: tuple[Array, Array],
     selection: tuple[Array, Array],
     check: tuple[bool, Any, Any],
-    out: tuple[Array, Array, Array, Array],
+    summing: tuple[Array, Array, float],
+    out: Csr,
 ) -> tuple[int, int]:
     """`select` for a dense block, which comes with its limit as values and as unsigned bits.
 
@@ -236,14 +265,21 @@ def select_dense(
     x, bits = block
     columns, slots = selection
     checks_values, limit, limit_bits = check
-    out_data, out_indices, out_indptr, totals = out
-    kept = np.empty(len(columns), np.uint32)
+    totals, summed, ln_base = summing
+    out_data, out_indices, out_indptr = out
+    kept, scratch = np.empty(len(columns), np.uint32), np.empty(x.shape[1])
     for row in range(len(x)):
         values = x[row]
         if checks_values and _largest(bits[row]) > limit_bits and not _lie_within(values, limit):
             return BAD_VALUE, row
-        if len(totals):
-            totals[row] = _sum(values)
+        if len(totals) and not (len(summed) or ln_base):
+            totals[row] = _linear_sum(values, 0.0)
+        elif len(totals):
+            n_summed = np.uint64(0)
+            for column in range(len(values)):  # most values are zeros, which need no un-logging
+                scratch[n_summed] = values[column]
+                n_summed += np.uint64((values[column] != 0) & (len(summed) == 0 or summed[column] == 1))
+            totals[row] = _linear_sum(scratch[:n_summed], ln_base)
         n_kept = np.uint64(0)
         for i in range(len(columns)):
             kept[n_kept] = columns[i]

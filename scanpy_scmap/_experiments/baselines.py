@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
 from scanpy_scmap._blocks.memory import require_memory
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_count
+from scanpy_scmap._expression.conversion import Conversion
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._types import Array, Positions
 
 from .svm import LinearSvm
-from .trial import Guesses
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.conversion import Conversion
-    from scanpy_scmap._expression.expression import Expression
-
-    from .trial import Side
+from .trial import Guesses, Side
 
 _TREES = 50
 # The values, their standardised copy, one fold's copy and the solver's own.
 _BYTES_PER_VALUE = 48
 
 
-def fit(classifier: str, reference: Side, genes: NDArray[np.intp], seed: int) -> Any:
+def fit(classifier: str, reference: Side, genes: Positions, seed: int) -> Any:
     """Train `"svm"` or `"random_forest"` on the reference's log values."""
     expression, codes = reference.expression, reference.known.codes
     if len(reference.known.types) < 2:
@@ -48,10 +43,10 @@ def fit(classifier: str, reference: Side, genes: NDArray[np.intp], seed: int) ->
 
 def predict(model: Any, query: Expression, conversion: Conversion) -> Guesses:
     """Each cell's most probable type, and its probability."""
-    types, probabilities = zip(*query.map(partial(_most_probable, model, conversion)), strict=True)
+    types, probabilities = zip(*query.map_rows(conversion, partial(_most_probable, model)), strict=True)
     return Guesses(np.concatenate(types), np.concatenate(probabilities))
 
 
-def _most_probable(model: Any, conversion: Conversion, block: Block, _: slice) -> tuple[NDArray[Any], NDArray[Any]]:
-    probabilities = model.predict_proba(conversion(block).to_dense())
+def _most_probable(model: Any, rows: Rows) -> tuple[Array, Array]:
+    probabilities = model.predict_proba(rows.to_dense())
     return probabilities.argmax(axis=1), probabilities.max(axis=1)

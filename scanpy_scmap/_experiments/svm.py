@@ -8,17 +8,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.optimize import minimize
+from numpy.typing import NDArray
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from scanpy_scmap._types import Array, Positions
 
 _FOLDS = 5
 _LEAST_PROBABILITY = 1e-7
@@ -35,7 +34,7 @@ class LinearSvm:
     n_types: int
 
     @classmethod
-    def fit(cls, x: NDArray[np.float64], codes: NDArray[np.intp], seed: int) -> LinearSvm:
+    def fit(cls, x: NDArray[np.float64], codes: Positions, seed: int) -> LinearSvm:
         """Train with C = 1, and fit each pair's sigmoid to held-out margins. Every code from 0 up has a cell."""
         scaler, sizes = StandardScaler().fit(x), np.bincount(codes)
         x, svm = scaler.transform(x), SVC(kernel="linear", decision_function_shape="ovo")
@@ -57,17 +56,15 @@ class LinearSvm:
         return np.concatenate([_coupled(expit(part @ self.weights + self.offsets), self.n_types) for part in parts])
 
 
-def _platt(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
+def _platt(first: Array, second: Array) -> NDArray[np.float64]:
     """The slope and intercept from a margin to log odds, with Platt's targets just inside 0 and 1."""
     margins = np.concatenate([first, second])
     targets = np.repeat([(len(first) + 1) / (len(first) + 2), 1 / (len(second) + 2)], [len(first), len(second)])
-    design = np.column_stack([margins, np.ones(len(margins))])
-
-    def loss_and_gradient(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        odds = design @ line
-        return np.sum(np.logaddexp(0, odds) - targets * odds), (expit(odds) - targets) @ design
-
-    return minimize(loss_and_gradient, np.zeros(2), jac=True).x
+    # A target between 0 and 1 is the same margin twice, once in each class, with weights that add up to 1.
+    line = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-8).fit(
+        np.tile(margins, 2)[:, None], np.repeat([1, 0], len(margins)), sample_weight=np.append(targets, 1 - targets)
+    )
+    return np.append(line.coef_, line.intercept_)
 
 
 def _coupled(pairwise: NDArray[np.float64], n_types: int) -> NDArray[np.float64]:

@@ -3,80 +3,26 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._arguments import check_between, check_choice, check_count
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._messages import warn
-from scanpy_scmap._projection.labelling import Flavor
+from scanpy_scmap._types import Positions
 
-from .classifiers import CLASSIFIERS, make_classifier, own_threshold
-from .selectors import SELECTORS, ranked_genes
-from .steps import Step, attempt
-from .trial import score
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from numpy.typing import NDArray
-
-    from .trial import Guesses, Query, Trial
+from .methods import make_classifier, ranked_genes
+from .settings import Sweep
+from .trial import Guesses, Query, Step, Trial, attempt, score
 
 Results = list[dict[str, Any]]
 
-PAPER_SELECTORS = ("dropout", "variable", "random")
-PAPER_FEATURES = (10, 100, 200, 500, 1000, 2000, 5000, "all")
-NO_SELECTOR = "none"
 
 _RESULTS = ("kappa", "unassigned", "correct", "seconds", "select_seconds", "train_seconds", "label_seconds")
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """The settings to combine. All genes are `math.inf` features."""
-
-    selectors: list[str]
-    n_features: list[float]
-    thresholds: list[float | None]
-    classifiers: list[str]
-    flavor: Flavor
-    min_genes: int
-
-    @classmethod
-    def of(
-        cls, *, selectors: Any, n_features: Any, thresholds: Any, classifiers: Any, flavor: Flavor, min_genes: int
-    ) -> Sweep:
-        """Check the user's arguments, each a value or several, before any work."""
-        check_choice("flavor", flavor, get_args(Flavor))
-        check_count("min_genes", min_genes, least=0)
-        counts = [None if count in ("all", math.inf) else count for count in _several("n_features", n_features)]
-        selectors, thresholds = _several("selectors", selectors), _several("thresholds", thresholds)
-        classifiers = _several("classifiers", classifiers)
-        for selector in selectors:
-            check_choice("selectors", selector, SELECTORS)
-        for count in counts:
-            check_count("n_features", count)
-        for threshold in thresholds:
-            check_between("thresholds", threshold, -1, 1)
-        for classifier in classifiers:
-            check_choice("classifiers", classifier, CLASSIFIERS)
-        return cls(selectors, [count or math.inf for count in counts], thresholds, classifiers, flavor, min_genes)
-
-    def thresholds_of(self, classifier: str) -> list[float]:
-        """The thresholds to try, with the classifier's own in place of None."""
-        return list(dict.fromkeys(own_threshold(classifier) if at is None else float(at) for at in self.thresholds))
-
-    def selections_of(self, classifier: str) -> list[tuple[str, float]]:
-        """The selectors and counts to try. The marker index chooses its own genes."""
-        if classifier == "markers":
-            return [(NO_SELECTOR, math.inf)]
-        return [(selector, count) for selector in self.selectors for count in self.n_features]
 
 
 def run(sweep: Sweep, trials: Sequence[Trial]) -> pd.DataFrame:
@@ -97,18 +43,11 @@ def run(sweep: Sweep, trials: Sequence[Trial]) -> pd.DataFrame:
     return table.assign(error=[str(row["error"] or "") for row in rows])
 
 
-def _several(name: str, values: Any) -> list[Any]:
-    distinct = list(dict.fromkeys(values)) if pd.api.types.is_list_like(values) else [values]
-    if not distinct:
-        raise ValueError(f"{name} is empty. Pass one value or several.")
-    return distinct
-
-
 def _run_trial(sweep: Sweep, trial: Trial) -> Iterator[Results]:
     """Rank once a selector, train once a set of genes, and label once for all thresholds."""
-    rankings: dict[str, Step[NDArray[np.intp]]] = {}
+    rankings: dict[str, Step[Positions]] = {}
 
-    def select(selector: str, count: float) -> Step[NDArray[np.intp]]:
+    def select(selector: str, count: float) -> Step[Positions]:
         if count == math.inf:
             return Step(np.arange(trial.reference.expression.n_genes))
         if selector not in rankings:
@@ -127,7 +66,7 @@ def _run_trial(sweep: Sweep, trial: Trial) -> Iterator[Results]:
 
 
 def _results(
-    sweep: Sweep, trial: Trial, name: str, genes: Step[NDArray[np.intp]], done: dict[bytes, list[Results]]
+    sweep: Sweep, trial: Trial, name: str, genes: Step[Positions], done: dict[bytes, list[Results]]
 ) -> Iterator[Results]:
     """Each query's rows for one classifier on these genes, from `done` if they have been tried."""
     thresholds = sweep.thresholds_of(name)

@@ -1,23 +1,29 @@
-"""The cells on each side of an experiment, and how a query's labels are scored."""
+"""One experiment: the cells on each side, its timed steps, and its scores."""
 
 from __future__ import annotations
 
+import logging
 import math
+import time
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
+from numpy.typing import NDArray
 
-from scanpy_scmap.metrics._kappa import cohens_kappa
+from scanpy_scmap._anndata.read import InputOptions
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._groups.kappa import cohens_kappa
+from scanpy_scmap._messages import ScmapWarning, logger
+from scanpy_scmap._types import Flags, Names, Positions
 
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._anndata.read import InputOptions
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.labels import Labels
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -39,16 +45,16 @@ class Side:
         return self.labels
 
     @property
-    def types(self) -> NDArray[np.object_]:
+    def types(self) -> Names:
         """What each of the labels' types is called in comparisons."""
         return np.array([self.renamed.get(name, name) for name in self.known.types], dtype=object)
 
     @property
-    def rows(self) -> NDArray[np.intp] | slice:
+    def rows(self) -> Positions | slice:
         """Where the cells are in `.obs`."""
         return slice(None) if self.expression.cells is None else self.expression.cells
 
-    def take(self, chosen: NDArray[np.bool_]) -> Side:
+    def take(self, chosen: Flags) -> Side:
         """The chosen cells. Nothing is copied."""
         labels = replace(self.known, codes=self.known.codes[chosen])
         return replace(self, expression=self.expression.take(np.flatnonzero(chosen)), labels=labels)
@@ -65,7 +71,7 @@ class Side:
 class Guesses:
     """A classifier's verdict on each cell, from which any threshold's labels follow."""
 
-    types: NDArray[np.intp]
+    types: Positions
     """Positions in the reference's types; -1 for cells that no threshold assigns."""
     confidence: NDArray[np.float64]
 
@@ -106,3 +112,31 @@ def score(guesses: Guesses, threshold: float, reference: Side, query: Query) -> 
         "correct": float(np.mean(np.where(assigned, truth == given, ~np.isin(truth, offered)))),
         "n_cells": len(truth),
     }
+
+
+@dataclass(frozen=True)
+class Step(Generic[T]):
+    """A result and what it cost, or why there is none."""
+
+    value: T | None
+    seconds: float = 0.0
+    error: Exception | None = None
+
+    def then(self, function: Callable[[T], R]) -> Step[R]:
+        """The next step, which fails with this one."""
+        value = self.value
+        return Step(None, error=self.error) if value is None else attempt(lambda: function(value))
+
+
+def attempt(function: Callable[[], T]) -> Step[T]:
+    """Run a step quietly: a sweep visits bad settings on purpose, and its table shows how bad they are."""
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ScmapWarning):
+            start = time.perf_counter()
+            return Step(function(), time.perf_counter() - start)
+    except (ValueError, MemoryError) as error:
+        return Step(None, error=error.with_traceback(None))
+    finally:
+        logger.setLevel(level)

@@ -1,81 +1,102 @@
-"""Each gene's values together, gathered from the cells in batches of genes."""
+"""Each gene's values together. The matrix is read once for each batch of genes that fits in memory."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from scanpy_scmap._blocks.containers.source import spans_of_size
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.progress import with_progress
-from scanpy_scmap._blocks.rows import offsets
+from scanpy_scmap._blocks.rows import Block, Rows, offsets
 from scanpy_scmap._blocks.threads import thread_map
+from scanpy_scmap._types import Array
 
-from .totals import as_normalised
+from .conversion import Conversion
+from .expression import Expression
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.rows import Rows
-
-    from .normalised import Normalised
-
-Array = NDArray[Any]
 R = TypeVar("R")
 
-VALUES_PER_PASS = 50_000_000
-BYTES_PER_VALUE = 12
-_VALUES_PER_TASK = 500_000
+BYTES_PER_PASS = 2**30
+_VALUES_PER_TASK = 2**18
+_SAMPLE_CELLS = 1024
+
+
+def gene_batches(expression: Expression, conversion: Conversion, bytes_per_value: int) -> list[Conversion]:
+    """The conversion, split into consecutive genes whose non-zero values take about `BYTES_PER_PASS`."""
+    n_genes, budget = conversion.selection.n_slots, BYTES_PER_PASS // bytes_per_value
+    if expression.n_obs * n_genes <= budget:
+        return [conversion]
+    sample = expression.take(expression.matrix.cheap_sample(min(_SAMPLE_CELLS, max(expression.n_obs // 32, 128))))
+    n_sampled = sum(sample.map_rows(conversion, Rows.n_by_column), np.ones(n_genes))
+    return [
+        conversion.narrowed(np.arange(n_genes)[genes])
+        for genes in spans_of_size(n_sampled * expression.n_obs / sample.n_obs, budget)
+    ]
 
 
 def map_genes(
-    data: Normalised, genes: NDArray[np.intp], function: Callable[[Array, Array], R], description: str
+    expression: Expression,
+    conversion: Conversion,
+    entries_of: Callable[[Rows, slice], Array],
+    function: Callable[[Array, Array], R],
+    description: str,
+    bytes_per_entry: int = 8,
 ) -> Iterator[R]:
-    """Yield `function(non-zero values, their cells)` for each gene in turn. It may reorder the values."""
-    batches = _runs(data.moments.n_detected[genes], VALUES_PER_PASS)
-    results = (result for batch in batches for result in _map_batch(data, genes[batch], function))
-    return with_progress(results, len(genes), description)
+    """Yield `function(entries, where each gene's begin)` for runs of genes, in order. It may reorder the entries.
+
+    `entries_of(rows, their cells)` gives what to keep of each non-zero value.
+    """
+    batches = gene_batches(expression, conversion, bytes_per_entry)
+    for number, batch in enumerate(batches, start=1):
+        step = f"{description}, pass {number} of {len(batches)}"
+        blocks = list(expression.map(partial(_block_by_gene, batch, entries_of), step))
+        runs = spans_of_size(sum(np.diff(starts) for _, starts in blocks), _VALUES_PER_TASK)  # type: ignore[arg-type]
+        results = thread_map(partial(_apply_to_run, function, blocks), runs, expression.matrix.n_jobs)
+        yield from with_progress(results, len(runs), step)
+        del blocks, results
 
 
-def converted(conversion: Callable[[Block], Rows], block: Block, cells: slice) -> tuple[Rows, slice]:
-    """A block's values and its place among the cells, for work that goes on outside `Expression.map`."""
-    return conversion(block), cells
+def sort_each(entries: Array, starts: Array) -> None:
+    """Sort each gene's entries in place. NumPy's vectorised sort is many times faster than numba's."""
+    for start, stop in pairwise(starts.tolist()):
+        entries[start:stop].sort()
 
 
-def _map_batch(data: Normalised, genes: NDArray[np.intp], function: Callable[[Array, Array], R]) -> Iterator[R]:
-    starts = offsets(data.moments.n_detected[genes].astype(np.int64))
-    values, cells = np.empty(starts[-1]), np.empty(starts[-1], np.uint32)
-    next_free = starts[:-1].astype(np.uint64)
-    read = partial(converted, as_normalised(data.expression, genes))
-    for rows, span in data.expression.map(read, "Gathering genes"):
-        _append_by_gene((rows.data, rows.indices, rows.indptr), span.start, (values, cells, next_free))
-    if not np.array_equal(next_free, starts[1:]):
-        raise ValueError(f"{data.expression} changed between two readings. Save it, or compute it, and try again.")
-
-    def apply(task: slice) -> list[R]:
-        return [function(values[a:b], cells[a:b]) for a, b in pairwise(starts[task.start : task.stop + 1])]
-
-    for results in thread_map(apply, _runs(np.diff(starts), _VALUES_PER_TASK), data.expression.matrix.n_jobs):
-        yield from results
+def _block_by_gene(
+    conversion: Conversion, entries_of: Callable[[Rows, slice], Array], block: Block, cells: slice
+) -> tuple[Array, Array]:
+    rows = conversion(block)
+    entries, starts = entries_of(rows, cells), offsets(rows.n_by_column())
+    by_gene = np.empty_like(entries)
+    _place_by_gene(entries, rows.indices, starts.astype(np.uint32), by_gene)
+    return by_gene, starts
 
 
-def _runs(sizes: Array, budget: int) -> list[slice]:
-    """Consecutive items whose sizes add up to about `budget`."""
-    edges = np.flatnonzero(np.diff(np.cumsum(sizes) // budget)) + 1
-    return [slice(start, stop) for start, stop in pairwise([0, *edges.tolist(), len(sizes)])]
+def _apply_to_run(function: Callable[[Array, Array], R], blocks: list[tuple[Array, Array]], genes: slice) -> R:
+    edges = slice(genes.start, genes.stop + 1)
+    starts = np.sum([block_starts[edges] - block_starts[genes.start] for _, block_starts in blocks], axis=0)
+    entries, next_free = np.empty(starts[-1], blocks[0][0].dtype), starts[:-1].copy()
+    for block_entries, block_starts in blocks:
+        _append_by_gene(block_entries, block_starts[edges], next_free, entries)
+    return function(entries, starts)
 
 
 @kernel
-def _append_by_gene(rows: tuple[Array, Array, Array], first_cell: int, out: tuple[Array, Array, Array]) -> None:
-    data, indices, indptr = rows
-    values, cells, next_free = out
-    last = np.uint64(len(values) - 1)
-    for row in range(len(indptr) - 1):
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            at = min(next_free[indices[k]], last)
-            values[at], cells[at] = data[k], first_cell + row
-            next_free[indices[k]] += np.uint64(1)
+def _place_by_gene(entries: Array, genes: Array, next_free: Array, out: Array) -> None:
+    for k in range(len(entries)):
+        out[next_free[genes[k]]] = entries[k]
+        next_free[genes[k]] += 1
+
+
+@kernel
+def _append_by_gene(entries: Array, starts: Array, next_free: Array, out: Array) -> None:
+    for gene in range(len(next_free)):
+        start, end, length = np.uint64(starts[gene]), np.uint64(next_free[gene]), starts[gene + 1] - starts[gene]
+        for k in range(np.uint64(length)):
+            out[end + k] = entries[start + k]
+        next_free[gene] += length

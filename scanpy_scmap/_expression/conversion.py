@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._blocks.selection import Selection
+from scanpy_scmap._blocks.rows import Block, Rows, Selection, Totals
+from scanpy_scmap._types import Positions
 
 
 @dataclass(frozen=True)
@@ -27,18 +24,25 @@ class Conversion:
     factor: float = 1.0
     """Multiplies the linear values."""
     per_total: bool = False
-    """Whether linear input is also divided by its cell's total over all genes."""
+    """Whether they are also divided by their cell's total."""
+    summed: Selection | None = None
+    """The columns that make up that total; all by default."""
+    dtype: type[np.floating[Any]] = np.float64
 
     def __call__(self, block: Block) -> Rows:
-        totals = np.empty(len(block)) if self.per_total else None
+        totals = Totals(np.empty(len(block)), self.summed, self.from_base) if self.per_total else None
         rows = block.select(self.selection, limit=self.limit, totals=totals)
-        factors = self.factor if totals is None else factors_to(self.factor, totals)
+        factors = self.factor if totals is None else factors_to(self.factor, totals.out)
         from_base = self.from_base
         if self.selection.merges:
             rows, from_base = rows.rescaled(from_base=from_base).merged(), None
         if from_base == self.to_base and totals is None and self.factor == 1:
             return rows
-        return rows.rescaled(factors, from_base=from_base, to_base=self.to_base)
+        return rows.rescaled(factors, from_base=from_base, to_base=self.to_base, dtype=self.dtype)
+
+    def narrowed(self, genes: Positions) -> Conversion:
+        """The same values for some of these genes, in the given order."""
+        return replace(self, selection=self.selection.narrowed(genes))
 
 
 def factors_to(target_sum: float, totals: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -4,26 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._messages import listing, logger
+from scanpy_scmap._types import Array
 
-from .expression import SAMPLE_CELLS
-from .moments import gene_moments
-
-if TYPE_CHECKING:
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.rows import Rows
-
-    from .conversion import Conversion
-    from .expression import Expression
-    from .moments import Moments
-
-Array = NDArray[Any]
+from .conversion import Conversion
+from .expression import SAMPLE_CELLS, Expression
+from .moments import Moments, gene_moments
 
 # The share that float32 arithmetic may have added to a whole count, which must not round it up to the next.
 _NOISE = 1e-6

@@ -3,31 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from scanpy_scmap._blocks.matrix import spread_sample
-from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._blocks.selection import BadValueError, Selection, positions_in
+from scanpy_scmap._blocks.matrix import Matrix, spread_sample
+from scanpy_scmap._blocks.rows import BadValueError, Block, Rows, Selection, positions_in
+from scanpy_scmap._types import Array, Positions
 
 from .conversion import Conversion
-from .scale import LARGEST_LOG
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    import pandas as pd
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.matrix import Matrix
-
-    from .genes import Genes
-    from .matching import GeneMatch
-    from .scale import Scale
+from .genes import Genes
+from .matching import GeneMatch
+from .scale import LARGEST_LOG, Scale
 
 R = TypeVar("R")
 
@@ -44,11 +35,11 @@ class Expression:
     """Where the matrix is: `"X"`, `"raw"` or `"layers.NAME"`."""
     scale: Scale
     genes: Genes
-    gene_of_column: NDArray[np.intp]
+    gene_of_column: Positions
     """For each column of the matrix, its position in `genes` or -1."""
     obs_names: pd.Index[str]
     var_names: pd.Index[str]
-    cells: NDArray[np.intp] | None = None
+    cells: Positions | None = None
     """The rows of `.obs` that the matrix holds, where it does not hold all."""
 
     @property
@@ -64,7 +55,7 @@ class Expression:
         summed = f"; {n_duplicates:,} duplicate gene names summed" if n_duplicates else ""
         return f"{describe_matrix(self.name)} ({self.scale}{summed})"
 
-    def take(self, cells: NDArray[Any]) -> Expression:
+    def take(self, cells: Array) -> Expression:
         """The given cells, by ascending position. Nothing is read."""
         if len(cells) == self.n_obs:
             return self
@@ -78,7 +69,7 @@ class Expression:
         """The same cells on a reference's genes. Those outside `match.found` are unmeasured, and read as zeros."""
         return replace(self, genes=match.reference, gene_of_column=np.append(match.targets, -1)[self.gene_of_column])
 
-    def as_log(self, genes: NDArray[Any] | None = None, *, like: Scale | None = None) -> Conversion:
+    def as_log(self, genes: Array | None = None, *, like: Scale | None = None) -> Conversion:
         """Log values: logs as they are, anything else as `log2(1 + target_sum * x / total)`.
 
         With `like`, the scale of a reference, cells are brought to its library size where that is possible.
@@ -103,7 +94,7 @@ class Expression:
         size = self.scale.target_sum or DEFAULT_TARGET_SUM
         return replace(self.scale, kind="log", log_base=2.0, target_sum=size, typical_total=size)
 
-    def as_linear(self, genes: NDArray[Any] | None = None, *, guess_base: bool = False) -> Conversion:
+    def as_linear(self, genes: Array | None = None, *, guess_base: bool = False) -> Conversion:
         """Linear values: logs are un-logged, and nothing is normalised."""
         if self.scale.is_undecided and not guess_base:
             raise ValueError(
@@ -113,7 +104,12 @@ class Expression:
             )
         return self._conversion(genes, from_base=self.scale.likely_base if self.scale.kind == "log" else None)
 
-    def _conversion(self, genes: NDArray[Any] | None, **steps: Any) -> Conversion:
+    def as_shares(self, genes: Positions, target_sum: float) -> Conversion:
+        """Linear values in single precision, which sum to `target_sum` over these genes in every cell."""
+        linear = self.as_linear(genes, guess_base=True)
+        return replace(linear, factor=target_sum, per_total=True, summed=linear.selection, dtype=np.float32)
+
+    def _conversion(self, genes: Array | None, **steps: Any) -> Conversion:
         slots = self.gene_of_column
         if genes is not None:
             slots = positions_in(genes, self.n_genes + 1)[slots]
@@ -132,9 +128,21 @@ class Expression:
         except BadValueError as error:
             raise ValueError(self._explain(error)) from None
 
+    def map_rows(
+        self, conversion: Callable[[Block], Rows], function: Callable[[Rows], R], description: str = "Reading cells"
+    ) -> Iterator[R]:
+        """As `map`, for a function of the converted block alone."""
+        return self.map(partial(_of_converted, conversion, function), description)
+
+    def blocks(
+        self, conversion: Callable[[Block], Rows], description: str = "Reading cells"
+    ) -> Iterator[tuple[Rows, slice]]:
+        """Yield each converted block, and its cells."""
+        return self.map(partial(_converted, conversion), description)
+
     def load(self, conversion: Callable[[Block], Rows]) -> Rows:
         """All cells at once: for a sample, or for few genes."""
-        return Rows.gather(self.map(partial(_converted, conversion)), self.n_obs)
+        return Rows.gather((rows for rows, _ in self.blocks(conversion)), self.n_obs)
 
     def _explain(self, error: BadValueError) -> str:
         cell = self.obs_names[error.row if self.cells is None else self.cells[error.row]]
@@ -155,5 +163,9 @@ def describe_matrix(name: str) -> str:
     return f".layers[{name.removeprefix('layers.')!r}]" if name.startswith("layers.") else f".{name}"
 
 
-def _converted(conversion: Callable[[Block], Rows], block: Block, _: slice) -> Rows:
-    return conversion(block)
+def _converted(conversion: Callable[[Block], Rows], block: Block, cells: slice) -> tuple[Rows, slice]:
+    return conversion(block), cells
+
+
+def _of_converted(conversion: Callable[[Block], Rows], function: Callable[[Rows], R], block: Block, _: slice) -> R:
+    return function(conversion(block))

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._anndata.columns import column_of
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from numpy.typing import NDArray
+from scanpy_scmap._types import Array, Names, Positions
 
 ENSEMBL_ID = re.compile(r"ENS[A-Z]*G\d+", re.IGNORECASE)
 _SYMBOL = re.compile(r"[A-Za-z0-9][\w.\-/@]{0,24}")
@@ -31,8 +27,8 @@ class Genes:
     """Distinct gene names, with each gene's symbol and Ensembl id where the object has them ("" if not)."""
 
     names: pd.Index[str]
-    symbols: NDArray[np.object_] | None = None
-    ensembl: NDArray[np.object_] | None = None
+    symbols: Names | None = None
+    ensembl: Names | None = None
     with_copies: frozenset[str] | None = None
     """For a subset: the symbols that stood beside a numbered copy (`GENE-1`) in the whole object."""
 
@@ -40,8 +36,8 @@ class Genes:
         return len(self.names)
 
     @classmethod
-    def of(cls, var: Any, gene_symbols: object = None) -> tuple[Genes, NDArray[np.intp]]:
-        """The distinct genes of a `.var` table, and the gene that each of its rows stands for."""
+    def of(cls, var: pd.DataFrame, gene_symbols: str | None = None) -> tuple[Genes, Positions]:
+        """The distinct genes of a table, and the gene that each row stands for. `gene_symbols` names a column."""
         names = var.index
         symbols, ensembl = _find_identifiers(var, gene_symbols)
         if names.is_unique:
@@ -49,7 +45,7 @@ class Genes:
         first = np.flatnonzero(~names.duplicated())
         return cls(names[first], _take(symbols, first), _take(ensembl, first)), names[first].get_indexer(names)
 
-    def take(self, genes: NDArray[Any]) -> Genes:
+    def take(self, genes: Array) -> Genes:
         """The given genes, in the given order."""
         symbols = _take(self.symbols, genes)
         with_copies = self.copied_symbols.intersection(() if symbols is None else symbols)
@@ -75,18 +71,18 @@ class Genes:
         return _are_row_numbers(self.names)
 
     @property
-    def labels(self) -> NDArray[np.object_]:
+    def labels(self) -> Names:
         """What to call each gene in a table or plot."""
         names = as_text(self.names)
         return names if self.symbols is None else np.where(self.symbols == "", names, self.symbols)
 
 
-def as_text(values: Any) -> NDArray[np.object_]:
+def as_text(values: Any) -> Names:
     """Python strings in an object array, whatever pandas or a file made of them."""
     return np.asarray(values, dtype=object)
 
 
-def first_rows(index: pd.Index[str], names: Any) -> NDArray[np.intp]:
+def first_rows(index: pd.Index[str], names: Any) -> Positions:
     """The first row of `index` that has each name, or -1."""
     if index is names:
         return np.arange(len(names))
@@ -97,12 +93,12 @@ def first_rows(index: pd.Index[str], names: Any) -> NDArray[np.intp]:
     return np.append(first, -1)[index[first].get_indexer(wanted)]
 
 
-def _find_identifiers(var: Any, gene_symbols: object) -> tuple[NDArray[np.object_] | None, NDArray[np.object_] | None]:
+def _find_identifiers(var: pd.DataFrame, gene_symbols: str | None) -> tuple[Names | None, Names | None]:
     text = {str(name): var[name] for name in var.columns if var[name].dtype.kind in "OUT"}
     named_by_id = _mostly(ENSEMBL_ID, var.index)
     ids = var.index if named_by_id else next((c for c in text.values() if _mostly(ENSEMBL_ID, c)), None)
     if gene_symbols is not None:
-        symbols = column_of(var, gene_symbols, axis="var", argument="gene_symbols")
+        symbols = var[gene_symbols]
     elif named_by_id or _are_numbers(var.index):
         likely_first = sorted(text, key=lambda name: not _SYMBOL_COLUMN.fullmatch(name))
         symbols = next((text[name] for name in likely_first if _holds_symbols(name, text[name])), None)
@@ -136,7 +132,7 @@ def _are_row_numbers(names: Any) -> bool:
     return _are_numbers(names) and all(str(name).isdigit() and int(name) < _MOST_ROWS for name in names)
 
 
-def _filled(column: Any) -> NDArray[np.object_] | None:
+def _filled(column: Any) -> Names | None:
     if column is None:
         return None
     values = as_text(column)
@@ -145,5 +141,5 @@ def _filled(column: Any) -> NDArray[np.object_] | None:
     return as_text(["" if pd.isna(value) else str(value) for value in values])
 
 
-def _take(values: NDArray[np.object_] | None, genes: NDArray[Any]) -> NDArray[np.object_] | None:
+def _take(values: Names | None, genes: Array) -> Names | None:
     return None if values is None else values[genes]

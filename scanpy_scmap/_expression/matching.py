@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._messages import listing, warn
+from scanpy_scmap._messages import control, listing, warn
+from scanpy_scmap._types import Names, Positions
 
-from .genes import ENSEMBL_ID, as_text, first_rows
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from numpy.typing import NDArray
-
-    from .genes import Genes
+from .genes import ENSEMBL_ID, Genes, as_text, first_rows
 
 MIN_GENES = 50
 _DECORATION = re.compile(r"(__chr\w+|_ENS[A-Z]*G[\d.]+)$")
@@ -30,11 +24,11 @@ class GeneMatch:
 
     query: Genes
     reference: Genes
-    targets: NDArray[np.intp]
+    targets: Positions
     """For each query gene, its reference gene or -1. Query genes that share one are summed."""
 
     @property
-    def found(self) -> NDArray[np.intp]:
+    def found(self) -> Positions:
         """The reference genes that the query measures, ascending."""
         return np.flatnonzero(np.bincount(self.targets + 1, minlength=1)[1:])
 
@@ -44,7 +38,7 @@ class GeneMatch:
             return
         n_found = len(self.found)
         if len(self.reference) < min_genes:
-            remedy = "Index more genes, or lower min_genes."
+            remedy = f"Index more genes, or lower {control('min_genes')}."
         elif n_found >= min_genes:
             remedy = f"{n_found - n_usable:,} more match by name, but are not expressed. Check the query's matrix."
         else:
@@ -54,7 +48,7 @@ class GeneMatch:
             )
         raise ValueError(
             f"The query and the reference have only {n_usable:,} usable genes in common, of the index's "
-            f"{len(self.reference):,}; at least min_genes={min_genes} are needed. Query genes: "
+            f"{len(self.reference):,}; at least {control('min_genes')}={min_genes} are needed. Query genes: "
             f"{listing(self.query.names)}. Reference genes: {listing(self.reference.names)}. {remedy}"
         )
 
@@ -83,9 +77,9 @@ def match_genes(query: Genes, reference: Genes) -> GeneMatch:
 
 
 def _match_rest(
-    targets: NDArray[np.intp],
-    query: NDArray[np.object_] | None,
-    reference: NDArray[np.object_] | None,
+    targets: Positions,
+    query: Names | None,
+    reference: Names | None,
     spelling: Callable[[str], str],
 ) -> int:
     """Pair the genes that are still free on both sides. A name that two reference genes share matches neither."""
@@ -110,7 +104,7 @@ def _undecorated(symbol: str) -> str:
     return _DECORATION.sub("", symbol) if "_" in symbol else symbol
 
 
-def _add_numbered_copies(targets: NDArray[np.intp], query: Genes, reference: Genes) -> None:
+def _add_numbered_copies(targets: Positions, query: Genes, reference: Genes) -> None:
     """Sum `GENE-1` into `GENE`, unless the reference keeps such copies apart too."""
     kept_apart = reference.copied_symbols
     copies = {gene: bare for gene, bare in query.copies.items() if targets[gene] < 0 and bare not in kept_apart}

@@ -1,29 +1,34 @@
-"""The one pass over the cells that M3Drop, Brennecke and DANB need."""
+"""Each gene's sums over the cells, or over each group of them, from one pass."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._features.statistics import GeneStatistics
+from scanpy_scmap._blocks.rows import Block, Rows
+from scanpy_scmap._types import Array, Csr, Positions, Vector
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from .conversion import factors_to
+from .expression import Expression
 
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.rows import Rows
-
-    from .expression import Expression
-
-Array = NDArray[Any]
+Sums = tuple[Array, Array]
+"""Rows of a flat table of groups x genes, and their sums. Only those with values are listed, so it stays small."""
 
 # Below this share of the mean square, a variance is only what rounding left of a constant.
 _ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class GeneStatistics:
+    """Each gene's mean, and its share of cells at zero."""
+
+    mean: Vector
+    dropout_rate: Vector
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,11 @@ class Moments:
 
 def gene_moments(expression: Expression, conversion: Callable[[Block], Rows], *, as_shares: bool = False) -> Moments:
     """Sum the converted values or, with `as_shares`, their shares of each cell's total."""
-    sums: Array = np.zeros(1)
-    cells = []
-    for block_sums, *of_cells in expression.map(partial(_block_moments, conversion, as_shares), "Summarising genes"):
-        sums = np.add(block_sums, sums, out=block_sums)
+    sums, cells = np.zeros((expression.n_genes, 4)), []
+    for block_sums, *of_cells in expression.map_rows(
+        conversion, partial(_block_moments, as_shares), "Summarising genes"
+    ):
+        add_sums(sums, block_sums)
         cells.append(of_cells)
     n_detected, total, squares, by_depth = sums.T.copy()
     cell_totals, cell_n_detected = map(np.concatenate, zip(*cells, strict=True))
@@ -75,28 +81,67 @@ def gene_moments(expression: Expression, conversion: Callable[[Block], Rows], *,
     return moments
 
 
-def _block_moments(
-    conversion: Callable[[Block], Rows], as_shares: bool, block: Block, _: slice
-) -> tuple[Array, Array, Array]:
-    rows = conversion(block)
-    sums, totals = np.zeros((rows.n_columns, 4)), np.empty(len(rows))
-    _accumulate((rows.data, rows.indices, rows.indptr), as_shares, sums.ravel(), totals)
-    return sums, totals, np.diff(rows.indptr)
+def gene_statistics(expression: Expression, conversion: Callable[[Block], Rows]) -> GeneStatistics:
+    """Half the sums of `gene_moments`, and so faster. Empty cells count as cells here."""
+    sums = np.zeros((expression.n_genes, 2))
+    for block_sums in expression.map_rows(conversion, sum_by_gene, "Summarising genes"):
+        add_sums(sums, block_sums)
+    n_detected, total = sums.T
+    return GeneStatistics(total / expression.n_obs, (expression.n_obs - n_detected) / expression.n_obs)
+
+
+def sum_by_gene(
+    rows: Rows, other: Array | None = None, groups: Positions | None = None, factors: Vector | None = None
+) -> Sums:
+    """For each group and gene, the number of values and their sum; with `other`, also their squares and its sum.
+
+    `other` has an entry for each value. `factors` is 2 x cells, and multiplies each cell's values and other entries.
+    """
+    groups = np.zeros(len(rows), np.intp) if groups is None else groups
+    factors = np.ones((2, len(rows))) if factors is None else factors
+    cells = np.argsort(groups, kind="stable"), groups, factors
+    return _sum_by_gene(
+        rows.arrays, rows.data[:0] if other is None else other, cells, rows.n_columns, 2 if other is None else 4
+    )
+
+
+def _block_moments(as_shares: bool, rows: Rows) -> tuple[Sums, Vector, Array]:
+    totals = rows.totals()
+    factors = np.array([factors_to(1, totals) if as_shares else np.ones(len(rows)), totals])
+    return sum_by_gene(rows, rows.data, factors=factors), totals, np.diff(rows.indptr)
 
 
 @kernel
-def _accumulate(rows: tuple[Array, Array, Array], as_shares: bool, sums: Array, totals: Array) -> None:
+def _sum_by_gene(rows: Csr, other: Array, cells: tuple[Array, Array, Array], n_genes: int, width: int) -> Sums:
     data, indices, indptr = rows
-    for row in range(len(totals)):
-        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
-        total = 0.0
-        for k in entries:
-            total += data[k]
-        totals[row] = total
-        factor = 1 / total if as_shares else 1.0
-        for k in entries:
-            at, value = np.uint64(4) * indices[k], data[k] * factor
-            sums[at] += 1
-            sums[at + np.uint64(1)] += value
-            sums[at + np.uint64(2)] += value * value
-            sums[at + np.uint64(3)] += value * total
+    order, groups, factors = cells
+    capacity = min(len(data), (groups[order[-1]] - groups[order[0]] + 1) * n_genes) + 1
+    places, sums = np.empty(capacity, np.int64), np.empty((capacity, width))
+    running, n = np.zeros(n_genes * width), 0
+    for i, row in enumerate(order):
+        factor, other_factor = factors[0, row], factors[1, row]
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            at, value = np.uint64(width) * indices[k], data[k] * factor
+            running[at] += 1
+            running[at + np.uint64(1)] += value
+            if width == 4:
+                running[at + np.uint64(2)] += value * value
+                running[at + np.uint64(3)] += other[k] * other_factor
+        if i + 1 < len(order) and groups[order[i + 1]] == groups[row]:
+            continue
+        for gene in range(n_genes):
+            places[n] = groups[row] * n_genes + gene
+            for column in range(width):
+                sums[n, column], running[gene * width + column] = running[gene * width + column], 0
+            n += sums[n, 0] > 0
+    return places[:n], sums[:n]
+
+
+@kernel
+def add_sums(table: Array, block_sums: Sums) -> None:
+    """Add a block's sums to a table with a row for each group and gene. A narrower table takes the last columns."""
+    places, sums = block_sums
+    skipped = sums.shape[1] - table.shape[1]
+    for i in range(len(places)):
+        for column in range(table.shape[1]):
+            table[places[i], column] += sums[i, skipped + column]

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from scanpy_scmap._arguments import ScaleName
 from scanpy_scmap._blocks.jit import kernel
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.rows import Rows
-
-Kind = Literal["counts", "linear", "log"]
+from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._types import Array, Flags
 
 LARGEST_LOG = 30.0
 _BASES = (None, math.e, 2.0, 10.0)
@@ -32,7 +28,7 @@ class UnusableMatrixError(ValueError):
 class Scale:
     """What a matrix's values are."""
 
-    kind: Kind
+    kind: ScaleName
     log_base: float | None = None
     """For logs, their base where it is known."""
     target_sum: float | None = None
@@ -61,7 +57,7 @@ class Scale:
         return f"{name} of {self.target_sum:,.0f} a cell" if self.target_sum else f"{name}, library size unknown"
 
 
-def infer_scale(sample: Rows, kind: Kind | None = None, log_base: float | None = None) -> Scale:
+def infer_scale(sample: Rows, kind: ScaleName | None = None, log_base: float | None = None) -> Scale:
     """Judge a sample of cells, taking the user's word for `kind` and `log_base` where given."""
     smallest, lowest, highest, integer = _profile(sample.data, sample.indptr)
     largest = float(highest.max(initial=0))
@@ -133,9 +129,7 @@ def _bases_giving_multiples(smallest: NDArray[np.float64]) -> list[float | None]
     return [_BASES[i] for i in np.argsort(-shares, kind="stable") if shares[i] > 0.05]
 
 
-def _refuse_mixture(
-    bases: list[float | None], maybe_logs: NDArray[np.bool_], counted: NDArray[np.bool_], large: NDArray[np.bool_]
-) -> None:
+def _refuse_mixture(bases: list[float | None], maybe_logs: Flags, counted: Flags, large: Flags) -> None:
     advice = "as after joining studies that were normalised differently; normalise them alike first"
     if len(bases) > 1:
         raise UnusableMatrixError(f"mixes cells on different log scales, {advice}")
@@ -163,7 +157,7 @@ def _refuse_disguises(sample: Rows, smallest: NDArray[np.float64]) -> None:
 
 
 @kernel
-def _profile(data: NDArray[Any], indptr: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+def _profile(data: Array, indptr: Array) -> tuple[Array, ...]:
     """Each cell's smallest distinct values, its range, and whether it holds only integers.
 
     Values that are not finite are passed over: the full pass reports them with their cell and gene.

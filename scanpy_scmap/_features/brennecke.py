@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from scanpy_scmap._expression.normalised import Normalised
 from scanpy_scmap._messages import warn
+from scanpy_scmap._types import Flags, Vector
 
 from .ranking import Ranking, highest_first, require_genes, spread
-
-if TYPE_CHECKING:
-    from scanpy_scmap._expression.normalised import Normalised
-
-Vector = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 _LEAST_BIOLOGICAL_CV2 = 0.5**2
 _NOISY_CV2 = 0.3

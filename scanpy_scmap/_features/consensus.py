@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from scanpy_scmap._blocks.progress import with_progress
-from scanpy_scmap._expression.counts import summarise_counts
+from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.normalised import summarise_normalised
+from scanpy_scmap._types import Flags
 
 from .brennecke import rank_by_excess_variance
 from .correlation import rank_by_correlation, require_memory_for_ranks
-from .danb import fit_danb, rank_by_excess_zeros, rank_by_size
+from .danb import fit_danb_model, rank_by_excess_zeros, rank_by_size
 from .gini import rank_by_gini
 from .m3drop import rank_by_michaelis_menten
 from .pca import rank_by_loadings
 from .ranking import Ranking, highest_first, positions
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
-    from scanpy_scmap._expression.expression import Expression
-
-
-def rank_by_consensus(expression: Expression, allowed: NDArray[np.bool_]) -> Ranking:
+def rank_by_consensus(expression: Expression, allowed: Flags) -> Ranking:
     """A gene that one selector cannot score, such as a constant one, comes last there."""
-    model = fit_danb(summarise_counts(expression).moments, allowed)
+    model = fit_danb_model(expression, allowed)
     data = summarise_normalised(expression, allowed)
     require_memory_for_ranks(data)
     rankings = [rank_by_excess_zeros(model), rank_by_size(model)]

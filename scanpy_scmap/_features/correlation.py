@@ -8,27 +8,27 @@ costs only the non-zeros of its rarer gene.
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.progress import with_progress
-from scanpy_scmap._blocks.rows import Rows, offsets
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_count, thread_map
-from scanpy_scmap._expression import by_gene
+from scanpy_scmap._expression.by_gene import BYTES_PER_PASS, map_genes
+from scanpy_scmap._expression.normalised import Normalised, as_normalised
+from scanpy_scmap._expression.ranks import ranks_above_zeros
 from scanpy_scmap._messages import logger
+from scanpy_scmap._types import Array, Positions
 
 from .ranking import Ranking, highest_first, require_genes
 
-if TYPE_CHECKING:
-    from scanpy_scmap._expression.normalised import Normalised
-
-Array = NDArray[Any]
 Direction = Literal["both", "positive", "negative"]
 
+_ENTRY = np.dtype([("value", np.float64), ("cell", np.uint32)])
 _PANEL_GENES = 64
 # Products are summed in float32 over this many cells, and in float64 beyond.
 _RUN = 128
@@ -60,7 +60,7 @@ def require_memory_for_ranks(data: Normalised) -> float:
     """Refuse if the ranks of all non-zero values would not fit. Returns the bytes needed."""
     n_values = data.moments.n_detected[data.genes].sum()
     panels = 4 * _PANEL_GENES * data.expression.n_obs * thread_count(data.expression.matrix.n_jobs)
-    n_bytes = 8 * n_values + max(by_gene.BYTES_PER_VALUE * min(n_values, by_gene.VALUES_PER_PASS), panels)
+    n_bytes = 8 * n_values + max(min(_ENTRY.itemsize * n_values, BYTES_PER_PASS), panels)
     require_memory(
         n_bytes,
         f"Correlation between genes cannot stream: the ranks of all {n_values:,.0f} non-zero values",
@@ -69,45 +69,44 @@ def require_memory_for_ranks(data: Normalised) -> float:
     return float(n_bytes)
 
 
-def _scaled_ranks(data: Normalised, genes: NDArray[np.intp]) -> tuple[Rows, Array]:
+def _scaled_ranks(data: Normalised, genes: Positions) -> tuple[Rows, Array]:
     """Genes x cells, and a number for each gene: a correlation is the product of two rows, less that of two numbers."""
-    n_cells, starts = data.moments.n_cells, offsets(data.moments.n_detected[genes].astype(np.int64))
-    ranks = Rows(np.empty(starts[-1], np.float32), np.empty(starts[-1], np.uint32), starts, data.expression.n_obs)
-    sums = np.empty(len(genes))
-    ranked = by_gene.map_genes(data, genes, partial(_rank_gene, n_cells), "Ranking cells")
-    for gene, (values, cells) in enumerate(ranked):
-        entries = slice(starts[gene], starts[gene + 1])
-        ranks.data[entries], ranks.indices[entries] = values, cells
-        sums[gene] = values.sum(dtype=np.float64) / np.sqrt(n_cells)
-    return ranks, sums
+    expression, n_cells = data.expression, data.moments.n_cells
+    runs = map_genes(
+        expression,
+        as_normalised(expression, genes),
+        _entries,
+        partial(_rank_genes, expression.n_obs, n_cells),
+        "Ranking cells",
+        _ENTRY.itemsize,
+    )
+    ranks = Rows.gather(runs, len(genes), np.float32, int(data.moments.n_detected[genes].sum()))
+    return ranks, ranks.totals() / np.sqrt(n_cells)
 
 
-def _rank_gene(n_cells: int, values: Array, cells: Array) -> tuple[Array, Array]:
-    ranks = np.empty(len(values), np.float32)
-    _rank_above_zeros(values, values.argsort(), n_cells, ranks)
-    return ranks, cells.copy()  # a view would keep its whole batch in memory
+def _entries(rows: Rows, cells: slice) -> Array:
+    entries = np.empty(len(rows.data), _ENTRY)
+    entries["value"], entries["cell"] = (
+        rows.data,
+        np.repeat(np.arange(cells.start, cells.stop, dtype=np.uint32), np.diff(rows.indptr)),
+    )
+    return entries
 
 
-@kernel
-def _rank_above_zeros(values: Array, order: Array, n_cells: int, ranks: Array) -> None:
-    """Average ranks less that of the zeros, divided by the length of the centred ranks of all cells."""
-    n_zeros = n_cells - len(values)
-    total, squares, start = 0.0, 0.0, 0
-    for stop in range(1, len(values) + 1):
-        if stop == len(values) or values[order[stop]] != values[order[start]]:
-            rank = (n_zeros + start + stop) / 2
-            for k in range(start, stop):
-                ranks[order[k]] = rank
-            total, squares, start = total + (stop - start) * rank, squares + (stop - start) * rank**2, stop
-    length = np.sqrt(squares - total**2 / n_cells)
-    for k in range(len(ranks)):
-        ranks[k] /= length
+def _rank_genes(n_obs: int, n_cells: int, entries: Array, starts: Array) -> Rows:
+    """Ranks above the zeros, divided by the length of the gene's centred ranks over the cells that are not empty."""
+    values = np.ascontiguousarray(entries["value"])
+    order = np.concatenate([start + values[start:stop].argsort() for start, stop in pairwise(starts.tolist())])
+    ranks = np.empty(len(values))
+    ranks[order] = ranks_above_zeros(values[order].view(np.uint64), starts[:-1], starts[1:], n_cells, 0)
+    lengths = np.sqrt(np.add.reduceat(ranks**2, starts[:-1]) - np.add.reduceat(ranks, starts[:-1]) ** 2 / n_cells)
+    return Rows(ranks, entries["cell"].copy(), starts, n_obs).rescaled(1 / lengths, dtype=np.float32)
 
 
 def _strongest_with_panel(ranks: Rows, sums: Array, first: int) -> Array:
     """Each gene's largest positive and negative correlation, over the pairs of a panel's gene and a later one."""
     panel, strongest = np.zeros((ranks.n_columns, _PANEL_GENES), np.float32), np.zeros((2, len(ranks)))
-    _correlate((ranks.data, ranks.indices, ranks.indptr), sums, first, panel, strongest)
+    _correlate(ranks.arrays, sums, first, panel, strongest)
     return strongest
 
 

@@ -1,19 +1,17 @@
-"""Three curves for a gene's share of zeros as a function of its mean."""
+"""Curves for a gene's share of zeros as a function of its mean."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from scanpy_scmap._types import Vector
 
-Vector = NDArray[np.float64]
 CurveName = Literal["michaelis_menten", "logistic", "exponential"]
 
 
@@ -59,6 +57,7 @@ class Exponential:
 
 def fit_michaelis_menten(mean: Vector, dropout_rate: Vector) -> MichaelisMenten:
     """By least squares."""
+    from scipy.optimize import minimize_scalar
 
     def squared_error(log_k: float) -> float:
         return float(np.square(dropout_rate - MichaelisMenten(np.exp(log_k))(mean)).sum())
@@ -90,3 +89,10 @@ CURVES: dict[str, Callable[[Vector, Vector], Callable[[Vector], Vector]]] = {
     "logistic": fit_logistic,
     "exponential": fit_exponential,
 }
+
+
+def fit_line(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[float, float]:
+    """The intercept and slope, by least squares."""
+    centred = x - x.mean()
+    slope = (centred * y).sum() / (centred**2).sum()
+    return float(y.mean() - slope * x.mean()), float(slope)

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scanpy_scmap._arguments import check_between, check_choice, check_count
 from scanpy_scmap._messages import listing
+from scanpy_scmap._types import Array
 
-from .ranking import positions, spread
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .ranking import Ranking
+from .ranking import Ranking, positions, spread
+from .selectors import SELECTORS
 
 Correction = Literal["bh", "bonferroni"]
 
 DEFAULT_TOP_GENES = 500
-PUBLISHED_FDR = {"m3drop": 0.01, "danb": 0.01, "brennecke": 0.1}
 
 
 @dataclass(frozen=True)
@@ -38,18 +35,19 @@ class Cutoff:
         check_choice("correction", self.correction, get_args(Correction))
         if self.fdr is not None and self.n_top_genes is not None:
             raise ValueError("n_top_genes and fdr are two ways to say how many genes to select. Pass only one.")
-        if self.fdr is not None and self.method not in PUBLISHED_FDR:
+        if self.fdr is not None and SELECTORS[self.method].fdr is None:
+            tests = [name for name, selector in SELECTORS.items() if selector.fdr]
             raise ValueError(
                 f"method={self.method!r} selects by rank, so fdr does not apply. "
-                f"Pass n_top_genes, or choose a method with a test: {listing(PUBLISHED_FDR)}."
+                f"Pass n_top_genes, or choose a method with a test: {listing(tests)}."
             )
 
     @property
     def level(self) -> float | None:
         """The adjusted p-value below which a gene is significant; None for a method that only ranks."""
-        return PUBLISHED_FDR.get(self.method) if self.fdr is None else float(self.fdr)
+        return SELECTORS[self.method].fdr if self.fdr is None else float(self.fdr)
 
-    def columns(self, ranking: Ranking) -> dict[str, NDArray[Any]]:
+    def columns(self, ranking: Ranking) -> dict[str, Array]:
         """The per-gene results, with the selected genes flagged."""
         order, n_selected, test = ranking.order, self.n_top_genes or DEFAULT_TOP_GENES, {}
         if ranking.pval is not None:

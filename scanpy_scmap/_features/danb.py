@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from .expected_zeros import expected_zeros
-from .ranking import Ranking, highest_first, require_genes, spread
-from .statistics import fit_line
+from scanpy_scmap._expression.counts import summarise_counts
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.moments import Moments
+from scanpy_scmap._types import Flags, Vector
 
-if TYPE_CHECKING:
-    from scanpy_scmap._expression.moments import Moments
-
-    from .expected_zeros import ExpectedZeros
-
-Vector = NDArray[np.float64]
+from .curves import fit_line
+from .expected_zeros import ExpectedZeros, expected_zeros
+from .ranking import Ranking, genes_with_some_zeros, highest_first, require_genes, spread
 
 _SMALLEST_SIZE = 1e-10
 _HIGH_MEAN = 16
@@ -30,7 +26,7 @@ class Danb:
     """The fitted model. Sizes are given for the genes that take part, in their order."""
 
     moments: Moments
-    genes: NDArray[np.bool_]
+    genes: Flags
     size: Vector
     intercept: float
     slope: float
@@ -50,7 +46,7 @@ class Danb:
         return expected_zeros(self.moments.total[self.genes] / depths.sum(), self.size_trend, depths)
 
 
-def gene_sizes(moments: Moments, genes: NDArray[np.bool_]) -> Vector:
+def gene_sizes(moments: Moments, genes: Flags) -> Vector:
     """The negative binomial size that explains each gene's variance around its depth-adjusted means."""
     total = moments.total[genes]
     share = total / moments.cell_totals.sum()
@@ -66,8 +62,9 @@ def gene_sizes(moments: Moments, genes: NDArray[np.bool_]) -> Vector:
     return np.maximum(np.where(overdispersed, size, 10 * size.max()), _SMALLEST_SIZE)
 
 
-def fit_danb(moments: Moments, allowed: NDArray[np.bool_]) -> Danb:
+def fit_danb_model(expression: Expression, allowed: Flags) -> Danb:
     """Find each gene's size, and regress its log on the log mean."""
+    moments = summarise_counts(expression).moments
     genes = allowed & (moments.n_detected > 0)
     require_genes(genes, 3, "danb")
     size, mean = gene_sizes(moments, genes), moments.mean[genes]
@@ -82,10 +79,28 @@ def fit_danb(moments: Moments, allowed: NDArray[np.bool_]) -> Danb:
     return Danb(moments, genes, size, *fit_line(np.log(mean[fitted]), np.log(size[fitted])))
 
 
+def compare_zeros(model: Danb) -> tuple[dict[str, Vector], dict[str, Vector], dict[str, float]]:
+    """Observed beside expected zeros: for each gene, for each cell, and as summed squared errors."""
+    moments, zeros, genes, cells = model.moments, model.zeros(), model.genes, model.moments.cell_totals > 0
+    in_genes, in_cells = moments.n_cells - moments.n_detected[genes], genes.sum() - moments.cell_n_detected[cells]
+    per_gene = {
+        "size": model.size,
+        "size_trend": model.size_trend,
+        "observed_zeros": in_genes,
+        "expected_zeros": zeros.by_gene,
+    }
+    per_cell = {"observed_zeros": spread(in_cells, cells), "expected_zeros": spread(zeros.by_cell, cells)}
+    errors = {
+        "gene_error": float(np.square(in_genes - zeros.by_gene).sum()),
+        "cell_error": float(np.square(in_cells - zeros.by_cell).sum()),
+    }
+    return {name: spread(values, genes) for name, values in per_gene.items()}, per_cell, errors
+
+
 def rank_by_excess_zeros(model: Danb) -> Ranking:
     """Test each gene's share of zeros against the model's, and rank by p-value and then by the excess."""
     statistics, n = model.moments.statistics, model.moments.n_cells
-    statistics.with_some_zeros(model.genes, n)
+    genes_with_some_zeros(statistics, model.genes, n)
     observed, zeros = statistics.dropout_rate[model.genes], model.zeros()
     effect = observed - np.maximum(zeros.by_gene, 1) / n
     error = np.sqrt(zeros.variance_by_gene / n**2 + observed * (1 - observed) / n)

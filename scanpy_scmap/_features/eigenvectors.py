@@ -6,7 +6,7 @@ one vector at a time and LOBPCG forgets its earlier ones, so this is a block Lan
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,6 @@ from scipy import linalg
 
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._messages import warn
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
 
 Matrix = NDArray[np.float64]
 

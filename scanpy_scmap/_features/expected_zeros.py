@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from numpy.typing import NDArray
 
-Vector = NDArray[np.float64]
+from scanpy_scmap._types import Positions, Vector
 
 # The chance is at most 1 within pi / 2 of the real axis of log depth. The error therefore falls by a factor
 # of about exp(pi / range) a node, and these many bring it down to rounding.
@@ -48,7 +47,7 @@ def expected_zeros(shares: Vector, sizes: Vector, depths: Vector) -> ExpectedZer
     return ExpectedZeros(by_share[share_of_gene], variance[share_of_gene], by_depth[depth_of_cell])
 
 
-def _polynomial_sums(points: Vector, weights: NDArray[np.intp], degree: int) -> Vector:
+def _polynomial_sums(points: Vector, weights: Positions, degree: int) -> Vector:
     """The weighted sum of each Chebyshev polynomial over the points."""
     parts = [slice(start, start + _DEPTHS_AT_ONCE) for start in range(0, len(points), _DEPTHS_AT_ONCE)]
     return np.sum([weights[part] @ chebyshev.chebvander(points[part], degree) for part in parts], axis=0)

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._expression.by_gene import map_genes
+from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._expression.by_gene import map_genes, sort_each
+from scanpy_scmap._expression.normalised import Normalised, as_normalised
+from scanpy_scmap._types import Array, Vector
 
 from .ranking import Ranking, highest_first, require_genes, spread
-
-if TYPE_CHECKING:
-    from scanpy_scmap._expression.normalised import Normalised
-
-Vector = NDArray[np.float64]
 
 _KEPT_QUANTILE = 0.75
 _FEWEST_GENES = 20
@@ -27,27 +23,34 @@ def rank_by_gini(data: Normalised) -> Ranking:
     """Rank by the z-score of each gene's Gini index around a loess trend on its log maximum."""
     require_genes(data.genes, _FEWEST_GENES, "gini")
     summarise = partial(_gini_and_maximum, data.moments.n_cells)
-    gini, maximum = np.array(list(map_genes(data, np.flatnonzero(data.genes), summarise, "Gini indices"))).T
+    conversion = as_normalised(data.expression, np.flatnonzero(data.genes))
+    gini, maximum = np.hstack(list(map_genes(data.expression, conversion, _values, summarise, "Gini indices")))
     residual = gini - _robust_trend(np.log2(1 + maximum), gini)
     score = spread((residual - residual.mean()) / residual.std(ddof=1), data.genes)
     details = {"gini": spread(gini, data.genes)}
     return Ranking(score, highest_first(score), data.moments.statistics, pval=ndtr(-score), details=details)
 
 
-def _gini_and_maximum(n_cells: int, values: Vector, _: NDArray[np.uint32]) -> tuple[float, float]:
-    values.sort()
-    return _gini(values, n_cells), values[-1]
+def _values(rows: Rows, _: slice) -> Vector:
+    return rows.data
+
+
+def _gini_and_maximum(n_cells: int, values: Vector, starts: Array) -> Vector:
+    sort_each(values, starts)
+    return np.array([_gini(values, starts, n_cells), values[starts[1:] - 1]])
 
 
 @kernel
-def _gini(ascending: NDArray[Any], n_cells: int) -> float:
-    """The index of these values and as many zeros as make up `n_cells`."""
-    weighted, total = 0.0, 0.0
-    first_weight = n_cells - 2 * len(ascending) + 1
-    for k in range(len(ascending)):
-        weighted += (first_weight + 2 * k) * ascending[k]
-        total += ascending[k]
-    return weighted / (n_cells * total)
+def _gini(values: Vector, starts: Array, n_cells: int) -> Vector:
+    """The index of each gene's ascending values, with as many zeros as make up `n_cells`."""
+    indices = np.empty(len(starts) - 1)
+    for gene in range(len(indices)):
+        ascending, weighted, total = values[starts[gene] : starts[gene + 1]], 0.0, 0.0
+        for k in range(len(ascending)):
+            weighted += (n_cells - 2 * len(ascending) + 1 + 2 * k) * ascending[k]
+            total += ascending[k]
+        indices[gene] = weighted / (n_cells * total)
+    return indices
 
 
 def _robust_trend(x: Vector, y: Vector) -> Vector:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.special import ndtr
 
-from .curves import fit_michaelis_menten
-from .ranking import Ranking, highest_first, spread
+from scanpy_scmap._expression.normalised import Normalised
 
-if TYPE_CHECKING:
-    from scanpy_scmap._expression.normalised import Normalised
+from .curves import fit_michaelis_menten
+from .ranking import Ranking, genes_with_some_zeros, highest_first, spread
 
 _UNBOUNDED_ERROR = 1e10
 
@@ -19,7 +16,7 @@ _UNBOUNDED_ERROR = 1e10
 def rank_by_michaelis_menten(data: Normalised) -> Ranking:
     """Test each gene's constant against the fitted one, and rank by their ratio."""
     statistics, n = data.moments.statistics, data.moments.n_cells
-    statistics.with_some_zeros(data.genes, n)
+    genes_with_some_zeros(statistics, data.genes, n)
     mean, observed = statistics.mean[data.genes], statistics.dropout_rate[data.genes]
     k = fit_michaelis_menten(mean, observed).k
 

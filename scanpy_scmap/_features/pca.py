@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._expression.moments import gene_moments
-from scanpy_scmap._expression.totals import as_normalised
+from scanpy_scmap._expression.normalised import Normalised, as_normalised
+from scanpy_scmap._types import Array, Csr
 
 from .eigenvectors import WIDTH, leading_eigenvectors
 from .ranking import Ranking, highest_first, require_genes, spread
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.conversion import Conversion
-    from scanpy_scmap._expression.normalised import Normalised
-
-Array = NDArray[Any]
 
 COMPONENTS = (2, 3)
 
@@ -43,7 +35,7 @@ def rank_by_loadings(data: Normalised, components: Sequence[int] = COMPONENTS) -
     def times_correlations(vectors: Array) -> Array:
         weights = np.zeros((expression.n_genes, WIDTH))
         weights[genes, : vectors.shape[1]] = vectors / deviation
-        products = sum(expression.map(partial(_block_products, logged, weights)), np.zeros_like(weights))
+        products = sum(expression.map_rows(logged, partial(_block_products, weights)), np.zeros_like(weights))
         centred = products[genes] - n_cells * np.outer(mean, mean @ weights[genes])
         return centred[:, : vectors.shape[1]] / deviation / (n_cells - 1)
 
@@ -52,14 +44,14 @@ def rank_by_loadings(data: Normalised, components: Sequence[int] = COMPONENTS) -
     return Ranking(score, highest_first(score), data.moments.statistics)
 
 
-def _block_products(conversion: Conversion, weights: Array, block: Block, _: slice) -> Array:
-    rows, products = conversion(block), np.zeros_like(weights)
-    _gram_times((rows.data, rows.indices, rows.indptr), weights, products)
+def _block_products(weights: Array, rows: Rows) -> Array:
+    products = np.zeros_like(weights)
+    _gram_times(rows.arrays, weights, products)
     return products
 
 
 @kernel
-def _gram_times(rows: tuple[Array, Array, Array], weights: Array, products: Array) -> None:
+def _gram_times(rows: Csr, weights: Array, products: Array) -> None:
     """Add `X.T @ X @ weights`, a cell at a time."""
     data, indices, indptr = rows
     scores = np.empty(weights.shape[1])

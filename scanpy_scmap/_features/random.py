@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.normalised import summarise_normalised
+from scanpy_scmap._types import Flags
 
 from .ranking import Ranking, highest_first, require_genes
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
-    from scanpy_scmap._expression.expression import Expression
-
-
-def rank_at_random(expression: Expression, allowed: NDArray[np.bool_], rng: np.random.Generator) -> Ranking:
+def rank_at_random(expression: Expression, allowed: Flags, rng: np.random.Generator) -> Ranking:
     """Give each detected gene a uniform score."""
     if expression.scale.is_undecided:  # only the zeros matter, so logs of an unknown base serve as they are
         expression = replace(expression, scale=replace(expression.scale, kind="linear"))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .statistics import GeneStatistics
+from scanpy_scmap._expression.moments import GeneStatistics
+from scanpy_scmap._messages import control
+from scanpy_scmap._types import Array, Flags, Positions
 
 
 @dataclass(frozen=True)
@@ -18,39 +18,51 @@ class Ranking:
     """A selector's verdict on every gene; NaN for those that take no part."""
 
     score: NDArray[np.float64]
-    order: NDArray[np.intp]
+    order: Positions
     """The genes that take part, best first."""
     statistics: GeneStatistics
     fit: dict[str, Any] = field(default_factory=dict)
     pval: NDArray[np.float64] | None = None
-    details: dict[str, NDArray[Any]] = field(default_factory=dict)
+    details: dict[str, Array] = field(default_factory=dict)
     """Per-gene results that only this selector has."""
 
 
-def highest_first(score: NDArray[np.float64]) -> NDArray[np.intp]:
+def highest_first(score: NDArray[np.float64]) -> Positions:
     """The genes that have a score, by falling score and then by gene order."""
     scored = np.flatnonzero(~np.isnan(score))
     return scored[np.argsort(-score[scored], kind="stable")]
 
 
-def positions(order: NDArray[np.intp], n_genes: int) -> NDArray[np.float64]:
+def positions(order: Positions, n_genes: int) -> NDArray[np.float64]:
     """Each gene's place in `order`, from 1; NaN for the others."""
     places = np.full(n_genes, np.nan)
     places[order] = np.arange(1, len(order) + 1)
     return places
 
 
-def spread(values: NDArray[Any], where: NDArray[np.bool_]) -> NDArray[np.float64]:
+def spread(values: Array, where: Flags) -> NDArray[np.float64]:
     """The values at the places where `where` is True, and NaN between them."""
     everywhere = np.full(len(where), np.nan)
     everywhere[where] = values
     return everywhere
 
 
-def require_genes(genes: NDArray[np.bool_], least: int, method: str, kind: str = "detected") -> None:
+def require_genes(genes: Flags, least: int, method: str, kind: str = "detected") -> None:
     """Refuse a method that is left with too few genes."""
     if genes.sum() < least:
         raise ValueError(
             f"The {method} method needs at least {least} {kind} genes, and found {genes.sum()}. "
             "Check mask, mask_obs and the filters applied so far."
         )
+
+
+def genes_with_some_zeros(statistics: GeneStatistics, allowed: Flags, n_cells: int) -> Flags:
+    """The allowed genes that are zero in some cells but not all. Refuses too few to fit a curve to."""
+    genes = allowed & (statistics.dropout_rate > 0) & (statistics.dropout_rate < 1)
+    if genes.sum() < 3 or np.ptp(statistics.mean[genes]) == 0:
+        raise ValueError(
+            "Dropout-based selection needs genes that are zero in some cells and not in others, and found "
+            f"{genes.sum()} in {n_cells:,} cells. Bulk and imputed data have no such zeros: use "
+            f"{control('tl.annotate')}, which needs no selection, or pass your own genes to tl.index_centroids as mask."
+        )
+    return genes

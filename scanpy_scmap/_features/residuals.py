@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._blocks.selection import Selection
+from scanpy_scmap._blocks.rows import Block, Rows, Selection
 from scanpy_scmap._blocks.threads import thread_map
-from scanpy_scmap._expression.by_gene import converted
+from scanpy_scmap._expression.counts import AsCounts, summarise_counts
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._types import Array, Csr, Positions
 
 from .danb import gene_sizes
-
-if TYPE_CHECKING:
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._expression.counts import AsCounts, Counts
-
-Array = NDArray[Any]
 
 _VALUES_PER_TASK = 2**20
 
 
 def fill_residuals(
-    counts: Counts,
-    column_of_gene: NDArray[np.intp],
-    row_of_cell: NDArray[np.intp],
-    out: Array,
-    *,
-    poisson: bool,
-    clip: float,
+    expression: Expression, column_of_gene: Positions, out: Array, *, poisson: bool, clip: bool | float | None
 ) -> None:
     """Write each residual at its cell's row and its gene's column of `out`; a column of -1 leaves the gene out."""
+    counts = summarise_counts(expression)
+    limit = math.sqrt(counts.moments.n_cells) if clip is True else float(clip or math.inf)
+    row_of_cell = np.arange(len(out)) if expression.cells is None else expression.cells
+    if expression.cells is not None:
+        out.fill(np.nan)
     moments, wanted = counts.moments, column_of_gene >= 0
     dispersions = np.zeros(len(wanted))
     if not poisson:
@@ -45,12 +38,12 @@ def fill_residuals(
     def fill(rows: Rows, cells: slice, step: int, first: int) -> None:
         part = slice(cells.start + first, min(cells.start + first + step, cells.stop))
         block = rows.data, rows.indices, rows.indptr[first:]
-        _residuals(block, (moments.cell_totals[part], row_of_cell[part]), model, clip, out)
+        _residuals(block, (moments.cell_totals[part], row_of_cell[part]), model, limit, out)
 
     # The result is far larger than the counts, so its rows are filled here, where it lives.
     chosen = partial(_chosen_counts, counts.conversion, Selection.from_slots(column_of_gene, out.shape[1]))
     step = max(_VALUES_PER_TASK // out.shape[1], 1)
-    for rows, cells in counts.expression.map(partial(converted, chosen), "Computing residuals"):
+    for rows, cells in expression.blocks(chosen, "Computing residuals"):
         list(thread_map(partial(fill, rows, cells, step), range(0, len(rows), step), counts.expression.matrix.n_jobs))
 
 
@@ -60,9 +53,7 @@ def _chosen_counts(conversion: AsCounts, selection: Selection, block: Block) -> 
 
 
 @kernel
-def _residuals(
-    rows: tuple[Array, Array, Array], cells: tuple[Array, Array], model: Array, clip: float, out: Array
-) -> None:
+def _residuals(rows: Csr, cells: tuple[Array, Array], model: Array, clip: float, out: Array) -> None:
     data, indices, indptr = rows
     depths, row_of_cell = cells
     shares, dispersions = model[0], model[1]

@@ -3,44 +3,44 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scanpy_scmap._app.mistakes import InputError
 from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._expression.matching import match_genes
 from scanpy_scmap._messages import listing, logger, warn
 
 from .tables import read_numbers
 
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from scanpy_scmap._app.request import Source
-
 _MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL")
 _CLEAR_LEAD = 5
 
 
-def read_cell_table(source: Source, field: str, known_genes: Sequence[Genes], labels: pd.DataFrame | None) -> AnnData:
+class OrientationError(ValueError):
+    """Nothing shows whether a table has its genes in the rows or in the columns."""
+
+
+def read_cell_table(
+    path: Path, genes_in: str | None, known_genes: Sequence[Genes], labels: pd.DataFrame | None
+) -> AnnData:
     """Read a table as cells x genes."""
-    table = read_numbers(source.path)
+    table = read_numbers(path)
     rows, columns = table.rows, pd.DataFrame(index=table.columns)
-    genes_in = source.genes_in or _orientation(rows, columns, known_genes, labels)
+    genes_in = genes_in or _orientation(rows, columns, known_genes, labels)
     if genes_in is None:
         compared = "the reference's genes" if known_genes else "the labels' cell names"
         cause = f"Comparing with {compared} does not show" if known_genes or labels is not None else "It is not clear"
-        raise InputError(
-            f"{field}-genes-in",
-            f"{cause} whether {source.path.name} has its genes in the rows ({listing(rows.index, 3)}) "
+        raise OrientationError(
+            f"{cause} whether {path.name} has its genes in the rows ({listing(rows.index, 3)}) "
             f"or in the columns ({listing(columns.index, 3)}). Say which.",
         )
     x, obs, var = (table.values.T.tocsr(), columns, rows) if genes_in == "rows" else (table.values, rows, columns)
-    logger.info("Read %s cells from %s, with the genes in %s.", f"{len(obs):,}", source.path.name, genes_in)
+    logger.info("Read %s cells from %s, with the genes in %s.", f"{len(obs):,}", path.name, genes_in)
     return AnnData(x, obs=_storable(obs), var=_storable(var))
 
 
@@ -77,7 +77,7 @@ def _orientation(
 def _evidence(
     rows: pd.DataFrame, columns: pd.DataFrame, known_genes: Sequence[Genes], labels: pd.DataFrame | None
 ) -> Iterator[tuple[int, int]]:
-    """How much speaks for genes in the rows, and how much for genes in the columns; the surest sign first."""
+    """Scores for genes in the rows and for genes in the columns, the most reliable kind first."""
     row_genes, column_genes = Genes.of(rows)[0], Genes.of(columns)[0]
     yield _n_matching(row_genes, known_genes), _n_matching(column_genes, known_genes)
     if labels is not None and labels.shape[1] > 1:
@@ -136,7 +136,7 @@ def _in_order(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
 
 
 def _warn_of_respellings(types: pd.Index[str]) -> None:
-    """Typed labels drift, and each spelling would become a type."""
+    """Labels that were typed by hand vary in spelling, and each spelling becomes a type."""
     plain = types.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
     if plain.has_duplicates:
         alike = listing(types[plain.duplicated(keep=False)])

@@ -1,12 +1,14 @@
-"""Telling the kinds of input apart, by name alone."""
+"""Telling the formats of input files apart, by name alone."""
 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
 
-if TYPE_CHECKING:
-    from pathlib import Path
+from scanpy_scmap._messages import one_line
 
 Format = Literal["h5ad", "zarr", "10x HDF5", "10x matrix", "table"]
 
@@ -74,3 +76,13 @@ def ten_x_files(folder: Path) -> list[Path]:
             )
         files += found.values()
     return files
+
+
+@contextmanager
+def naming_damage(name: str, kind: Format) -> Iterator[None]:
+    """Explain whatever another library's reader raises. A damaged file can cause any kind of exception."""
+    try:
+        yield
+    except Exception as error:
+        advice = "If it is damaged or incomplete, save or copy it again."
+        raise ValueError(f"{name} cannot be read as {kind}. {advice} Cause: {one_line(error)}") from error

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import contextmanager, nullcontext
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -16,22 +17,23 @@ from scipy import sparse
 from scanpy_scmap._anndata.cells import VALUES, transfer_names
 from scanpy_scmap._anndata.indexes import check_format, held_methods, read_index
 from scanpy_scmap._anndata.integrity import checksum
-from scanpy_scmap._anndata.slots import field, read_record
+from scanpy_scmap._anndata.slots import field_name, read_record
+from scanpy_scmap._projection.index import Index
 
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Iterator
-
-    from scanpy_scmap._projection.index import Index
-
-_ZARR_MARKS = ("zarr.json", ".zgroup")
+from .stores import is_store, open_store
 
 
 def read_index_file(path: str | os.PathLike[str], key: str, method: str | None, transfer: Any = None) -> Index:
     """The index in an h5ad file or a zarr store, checked against its checksum."""
     path, names = Path(path).expanduser(), transfer_names(transfer)
-    _check_is_anndata(path)
-    with _blaming_damage(path), _opened(path) as store:
+    if not path.exists():
+        raise FileNotFoundError(f"The reference {path} does not exist. Pass an AnnData, or the path of a saved one.")
+    if not is_store(path):
+        raise ValueError(
+            f"{path} is no index: it is neither an h5ad file nor a zarr store. If it was one, its beginning is lost: "
+            "copy it again. For a table of genes x types, use read_centroids."
+        )
+    with _reporting_damage(path), open_store(path) as store:
         holder = AnnData(uns={key: read_elem(store["uns"][key])} if "uns" in store and key in store["uns"] else {})
     check_format(holder, key)  # first, since a later format may keep its parts elsewhere
     if not held_methods(holder, key):
@@ -39,7 +41,7 @@ def read_index_file(path: str | os.PathLike[str], key: str, method: str | None, 
             f"{path} is no index: it holds none under the key {key!r}. Read it with anndata and use tl.annotate, or "
             "index it and save the result of get.index. If it was indexed with key_added, pass that as reference_key."
         )
-    with _blaming_damage(path), _opened(path) as store:
+    with _reporting_damage(path), open_store(path) as store:
         holder = _without_matrices(store, key, dict(holder.uns), names, with_cells=method in (None, "cells"))
     index = read_index(holder, key, method, transfer)
     if read_record(holder, key, index.method).get("checksum") not in (None, checksum(index)):
@@ -50,27 +52,8 @@ def read_index_file(path: str | os.PathLike[str], key: str, method: str | None, 
     return index
 
 
-def _check_is_anndata(path: Path) -> None:
-    if not path.exists():
-        raise FileNotFoundError(f"The reference {path} does not exist. Pass an AnnData, or the path of a saved one.")
-    if any((path / mark).exists() for mark in _ZARR_MARKS) if path.is_dir() else h5py.is_hdf5(path):
-        return
-    raise ValueError(
-        f"{path} is no index: it is neither an h5ad file nor a zarr store. If it was one, its beginning is lost: "
-        "copy it again. For a table of genes x types, use read_centroids."
-    )
-
-
-def _opened(path: Path) -> Any:
-    if not path.is_dir():
-        return h5py.File(path, "r")
-    import zarr
-
-    return nullcontext(zarr.open_group(path, mode="r"))
-
-
 @contextmanager
-def _blaming_damage(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except (MemoryError, PermissionError, BlockingIOError):
@@ -85,7 +68,7 @@ def _without_matrices(store: Any, key: str, uns: dict[str, Any], transfer: list[
         wanted = transfer or transfer_names(uns[key]["cells"].get("transfer"))
         obs = read_elem(store["obs"])
         obsm = {name: np.empty((len(obs), 0)) for name in store.get("obsm", ())}  # for an error to list
-        obsm |= _members(store, "obsm", [field(key, VALUES), *wanted])
+        obsm |= _members(store, "obsm", [field_name(key, VALUES), *wanted])
         uns = uns | _members(store, "uns", [f"{name}_colors" for name in wanted])
     raw = None
     if "raw" in store and hasattr(store["raw"], "keys"):  # zarr marks an absent .raw with an empty array
@@ -95,7 +78,7 @@ def _without_matrices(store: Any, key: str, uns: dict[str, Any], transfer: list[
 
 
 def _genes(store: Any, key: str) -> dict[str, Any]:
-    ours = [name for name in store.get("varm", ()) if name.startswith(field(key, ""))]
+    ours = [name for name in store.get("varm", ()) if name.startswith(field_name(key, ""))]
     return {"var": read_elem(store["var"]), "varm": _members(store, "varm", ours)}
 
 

@@ -1,42 +1,36 @@
-"""What an upload must pass before any reader sees it."""
+"""What can be learnt of an untrusted file without loading it."""
 
 from __future__ import annotations
 
 import gzip
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import h5py
 from scipy.io import mminfo
 
-from scanpy_scmap._app.web.limits import GB, USE_THE_COMMAND
-
 from .formats import ending, format_of, ten_x_files
-from .stores import unpacked_bytes
-
-if TYPE_CHECKING:
-    from pathlib import Path
+from .stores import open_store, unpacked_bytes
 
 _BYTES_PER_VALUE = 8
 _NOT_SEPARATORS = bytes(set(range(256)) - set(b",;\t| \r\n"))
 
 
-def reason_to_refuse(path: Path, unpacked_gb: float) -> str | None:
-    """What to say of a file that points to others, or that would be too large once unpacked."""
-    limit, kind = unpacked_gb * GB, format_of(path)
-    if kind == "table":
-        size: float = _text_bytes(path, limit)
-    elif kind == "10x matrix":
-        size = _ten_x_bytes(path, limit)
-    else:
-        with h5py.File(path, "r") as file:
-            if file.visititems_links(partial(_leads_elsewhere, file)):
-                return (
-                    "This file links to data stored elsewhere, which the server does not follow. "
-                    "Read it and save it again as one whole file."
-                )
-            size = unpacked_bytes(file)
-    return f"Unpacked, this is over the limit of {unpacked_gb:g} GB. {USE_THE_COMMAND}" if size > limit else None
+def links_elsewhere(path: Path) -> bool:
+    """Whether this is an HDF5 file that points to data in other files."""
+    if format_of(path) in ("table", "10x matrix"):
+        return False
+    with open_store(path) as file:
+        return bool(file.visititems_links(partial(_leads_elsewhere, file)))
+
+
+def unpacked_size(path: Path, limit: float) -> float:
+    """The bytes that the file's values would take in memory. Counting may stop once it passes `limit`."""
+    kind = format_of(path)
+    if kind in ("table", "10x matrix"):
+        return _text_bytes(path, limit) if kind == "table" else _ten_x_bytes(path, limit)
+    with open_store(path) as store:
+        return unpacked_bytes(store)
 
 
 def _leads_elsewhere(file: h5py.File, name: str, link: object) -> bool | None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -12,8 +14,7 @@ from anndata.io import read_elem, sparse_dataset, write_elem
 
 from scanpy_scmap._blocks.progress import with_progress
 
-if TYPE_CHECKING:
-    from pathlib import Path
+from .formats import is_zarr
 
 # Below this, a matrix is read once and kept, which is quicker than a pass over the file for each step.
 STREAM_FROM_BYTES = 256 * 2**20
@@ -21,13 +22,18 @@ _COPY_BYTES = 32 * 2**20
 _SPARSE = ("csr_matrix", "csc_matrix")
 
 
-def open_store(path: Path) -> Any:
-    """The root group of an h5ad file or zarr folder."""
+def is_store(path: Path) -> bool:
+    """Whether this is an HDF5 file or the root of a zarr group."""
+    return is_zarr(path) if path.is_dir() else h5py.is_hdf5(path)
+
+
+def open_store(path: Path) -> AbstractContextManager[Any]:
+    """The root group of an HDF5 file or a zarr folder, for reading."""
     if not path.is_dir():
         return h5py.File(path, "r")
     import zarr
 
-    return zarr.open_group(path, mode="r")
+    return nullcontext(zarr.open_group(path, mode="r"))
 
 
 def unpacked_bytes(element: Any) -> int:

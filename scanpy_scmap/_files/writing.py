@@ -1,11 +1,11 @@
-"""Output files: whole or not at all, and never in place of something that the user needs."""
+"""Output files, written whole or not at all, and never over an input."""
 
 from __future__ import annotations
 
 import os
 import re
 import secrets
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from .formats import ending, is_zarr
@@ -55,9 +55,9 @@ def atomically(path: Path, *, force: bool = False) -> Iterator[Path]:
 
 def write_table(table: pd.DataFrame, path: Path, index_label: str) -> None:
     """Write CSV or TSV in which names stay text when a spreadsheet opens it."""
-    table = table.rename(index=_inert, columns=_inert)
+    table = table.rename(index=_as_spreadsheet_text, columns=_as_spreadsheet_text)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        table[name] = table[name].map(_inert)
+        table[name] = table[name].map(_as_spreadsheet_text)
     table.to_csv(path, sep="\t" if ".tsv" in ending(path.name) else ",", index_label=index_label)
 
 
@@ -74,5 +74,19 @@ def write_h5ad(adata: AnnData, path: Path, store: Any = None) -> None:
             write_streamed(adata, store, path)
 
 
-def _inert(value: object) -> object:
+def write_page(html: str, path: Path) -> None:
+    """Write HTML. A file name's bytes that are no text become question marks."""
+    path.write_text(html, "utf-8", "replace")
+
+
+def png_title(path: Path) -> str | None:
+    """The title that a picture was saved with; None if it has none, or is no picture."""
+    from PIL import Image
+
+    with suppress(OSError), Image.open(path) as image:
+        return image.info.get("Title")
+    return None
+
+
+def _as_spreadsheet_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

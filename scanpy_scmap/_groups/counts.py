@@ -1,21 +1,18 @@
-"""Counting cells by two labellings at once."""
+"""Counting cells by two labellings: cross tables, the composition of samples, and votes."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 
-from scanpy_scmap._expression.labels import UNASSIGNED
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._expression.labels import UNASSIGNED, Labels
+from scanpy_scmap._types import Array, Positions
 
 
-def count_pairs(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.intp]:
+def count_pairs(rows: Array, columns: Array, shape: tuple[int, int]) -> Positions:
     """How many cells have each pair of codes. Cells with a code of -1 are left out."""
     n_rows, n_columns = shape[0] + 1, shape[1] + 1
     counts = np.bincount((rows + 1) * n_columns + columns + 1, minlength=n_rows * n_columns)
@@ -23,17 +20,17 @@ def count_pairs(rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int
 
 
 @dataclass(frozen=True)
-class Agreement:
+class CrossTable:
     """The user's groups x the labels that their cells were given, ordered to bring out the diagonal."""
 
-    counts: NDArray[np.intp]
-    groups: NDArray[np.intp]
+    counts: Positions
+    groups: Positions
     """The group of each row. Groups keep their order."""
-    labels: NDArray[np.intp]
+    labels: Positions
     """The label of each column. Each stands at its namesake or else at its largest group, and unassigned last."""
 
     @classmethod
-    def between(cls, groups: Labels, labels: Labels) -> Agreement:
+    def between(cls, groups: Labels, labels: Labels) -> CrossTable:
         """Count the cells that have both, and leave out empty rows and columns."""
         counts = count_pairs(groups.codes, labels.codes, (len(groups.types), len(labels.types)))
         if not counts.any():
@@ -46,3 +43,52 @@ class Agreement:
         order = np.lexsort((-counts.max(axis=0), np.array(homes), labels.types == UNASSIGNED))
         rows, columns = np.flatnonzero(counts.any(axis=1)), order[counts.sum(axis=0)[order] > 0]
         return cls(counts[np.ix_(rows, columns)], rows, columns)
+
+
+@dataclass(frozen=True)
+class Composition:
+    """One row for each sample in each of its conditions, ordered by condition."""
+
+    counts: Positions
+    """Rows x types."""
+    samples: Positions
+    conditions: Positions
+
+    @property
+    def fractions(self) -> NDArray[np.float64]:
+        """Each type's share of its row."""
+        return self.counts / self.counts.sum(axis=1, keepdims=True)
+
+
+def compose(labels: Labels, samples: Labels | None, conditions: Labels | None) -> Composition:
+    """Count the cells that have a label, a sample and a condition. What is None counts as one group."""
+    sample, condition = (np.zeros_like(labels.codes) if part is None else part.codes for part in (samples, conditions))
+    n_samples = int(sample.max()) + 1
+    known = (labels.codes >= 0) & (sample >= 0) & (condition >= 0)
+    if not known.any():
+        columns = " and ".join(f".obs[{part.column!r}]" for part in (samples, conditions) if part)
+        raise ValueError(f"No projected cell has a value in {columns}. Choose columns that cover those cells.")
+    pairs = (condition * n_samples + sample)[known]
+    occurs = np.bincount(pairs) > 0
+    present, row_of_pair = np.flatnonzero(occurs), np.cumsum(occurs) - 1
+    counts = count_pairs(row_of_pair[pairs], labels.codes[known], (len(present), len(labels.types)))
+    return Composition(counts, present % n_samples, present // n_samples)
+
+
+def vote_by_group(
+    groups: Array, labels: Array, *, unassigned: int, min_fraction: float
+) -> tuple[Positions, NDArray[np.float64]]:
+    """For each cell, the label of its group and the share of the group that has its commonest label.
+
+    `unassigned` is the last label, and -1 marks a missing group or label. Cells without a label do not vote.
+    """
+    voting = (groups >= 0) & (labels >= 0)
+    shape = (groups.max() + 2, unassigned + 1)  # the last row stays empty, for the cells without a group
+    counts = sparse.csr_array((np.ones(voting.sum(), np.intp), (groups[voting], labels[voting])), shape=shape)
+    most, sizes = counts.max(axis=1).toarray().ravel(), counts.sum(axis=1)
+    entries = counts.tocoo()
+    n_leaders = np.bincount(entries.row[entries.data == most[entries.row]], minlength=shape[0])
+
+    fractions = np.where(sizes > 0, most / np.maximum(sizes, 1), np.nan)
+    winners = np.where((n_leaders == 1) & (fractions >= min_fraction), counts.argmax(axis=1).ravel(), unassigned)
+    return np.where(sizes > 0, winners, -1)[groups], fractions[groups]

@@ -1,26 +1,21 @@
-"""The trees of M3Drop's heatmap, and the clusters that cutting one gives."""
+"""M3Drop's heatmap: its values, its Ward trees, and the clusters that cutting a tree gives."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.threads import thread_map
-from scanpy_scmap._expression.totals import as_normalised
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.conversion import Conversion
-    from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.normalised import as_normalised
+from scanpy_scmap._types import Array, Positions
 
 MOST_LEAVES = 20_000
 """Ward linkage holds every distance twice, which here takes 3.2 GB."""
@@ -37,13 +32,13 @@ def check_size(n_leaves: int, what: str, remedy: str) -> None:
     require_memory(8 * n_leaves**2, f"Ward clustering of {n_leaves:,} {what}", remedy)
 
 
-def heatmap_values(expression: Expression, genes: NDArray[np.intp]) -> NDArray[np.float64]:
+def heatmap_values(expression: Expression, genes: Positions) -> NDArray[np.float64]:
     """`log2(1 + x)` of M3Drop's input, as cells x genes."""
     shape = expression.n_obs, len(genes)
     require_memory(16 * shape[0] * shape[1], f"{shape[0]:,} cells x {shape[1]:,} genes", "Select fewer genes.")
     values = np.empty(shape)
-    for cells, block in expression.map(partial(_dense, replace(as_normalised(expression, genes), to_base=2.0))):
-        values[cells] = block
+    for rows, cells in expression.blocks(replace(as_normalised(expression, genes), to_base=2.0)):
+        values[cells] = rows.to_dense()
     return values
 
 
@@ -52,12 +47,12 @@ def ward_tree(points: NDArray[np.float64], n_jobs: int | None) -> NDArray[np.flo
     return hierarchy.ward(_distances(points, n_jobs)) if len(points) > 1 else np.empty((0, 4))
 
 
-def leaf_order(tree: NDArray[np.float64]) -> NDArray[Any]:
+def leaf_order(tree: NDArray[np.float64]) -> Array:
     """The points from left to right."""
     return hierarchy.leaves_list(tree) if len(tree) else np.zeros(1, np.intp)
 
 
-def cut_tree(tree: NDArray[np.float64], n_clusters: int) -> NDArray[np.intp]:
+def cut_tree(tree: NDArray[np.float64], n_clusters: int) -> Positions:
     """Each point's cluster, numbered from the left. There are exactly `n_clusters`, even where merges tie."""
     order = leaf_order(tree)
     clusters = np.zeros(len(order), np.intp)
@@ -66,10 +61,6 @@ def cut_tree(tree: NDArray[np.float64], n_clusters: int) -> NDArray[np.intp]:
         steps[:, 2] = np.arange(len(tree)) + 1
         clusters[order] = pd.factorize(hierarchy.fcluster(steps, len(order) - n_clusters, "distance")[order])[0]
     return clusters
-
-
-def _dense(conversion: Conversion, block: Block, cells: slice) -> tuple[slice, NDArray[np.float64]]:
-    return cells, conversion(block).to_dense()
 
 
 def _distances(points: NDArray[np.float64], n_jobs: int | None) -> NDArray[np.float64]:
@@ -83,7 +74,7 @@ def _distances(points: NDArray[np.float64], n_jobs: int | None) -> NDArray[np.fl
     return distances
 
 
-def _fill_band(points: NDArray[Any], squares: NDArray[Any], distances: NDArray[Any], first: int) -> None:
+def _fill_band(points: Array, squares: Array, distances: Array, first: int) -> None:
     """The distances from a few points to all later ones."""
     band = (-2 * points[first : first + _BAND_ROWS]) @ points[first:].T
     band += squares[first:]
@@ -92,3 +83,27 @@ def _fill_band(points: NDArray[Any], squares: NDArray[Any], distances: NDArray[A
     start = first * (2 * len(points) - first - 1) // 2
     later = [row[i + 1 :] for i, row in enumerate(band)]
     np.concatenate(later, out=distances[start : start + sum(map(len, later))])
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    """Genes x cells in the order of their trees."""
+
+    z_scores: NDArray[np.float32]
+    gene_tree: NDArray[np.float64]
+    cell_tree: NDArray[np.float64]
+    gene_order: Positions
+    cell_order: Positions
+
+    @classmethod
+    def of(cls, expression: Expression, genes: Positions) -> Heatmap:
+        """Cluster the log values, then standardise each gene. Constant genes score 0."""
+        values = heatmap_values(expression, genes)
+        gene_tree, cell_tree = (ward_tree(points, expression.matrix.n_jobs) for points in (values.T, values))
+        gene_order, cell_order = leaf_order(gene_tree), leaf_order(cell_tree)
+        varies = np.ptp(values, axis=0) > 1e-9
+        values -= values.mean(axis=0)
+        deviations = np.sqrt(np.einsum("ij,ij->j", values, values) / max(len(values) - 1, 1))
+        values /= np.where(varies, deviations, np.inf)
+        z_scores = values.astype(np.float32)[cell_order].T[gene_order]
+        return cls(z_scores, gene_tree, cell_tree, gene_order, cell_order)

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.matrix import spread_sample
-from scanpy_scmap._blocks.selection import positions_in
+from scanpy_scmap._blocks.rows import positions_in
+from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import first_rows
+from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._expression.matching import GeneMatch
-from scanpy_scmap._messages import warn
+from scanpy_scmap._messages import control, warn
 
-from .labelling import REASONS, Settings, default_threshold, label_cells, make_labeller
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.labels import Labels
-
-    from .index import Index
+from .engine import default_threshold, label_cells, make_labeller
+from .index import Index
+from .labelling import REASONS, Settings
 
 _SELF_CHECK_CELLS = 128
 _ADVICE = {
@@ -28,10 +23,6 @@ _ADVICE = {
     "ambiguous": "They lie between reference types: try coarser labels, or look at their nearest types.",
     "no_signal": "They express none of the genes in use: filter out empty cells, and check the matrix.",
 }
-_TRY_ANNOTATE = (
-    " The published method also rejects good cells across protocols, and on shallow counts unless they are"
-    " normalised to their own depth (target_sum): try tl.annotate."
-)
 
 
 def warn_if_mostly_unassigned(reasons: NDArray[np.int8], method: str) -> None:
@@ -39,10 +30,9 @@ def warn_if_mostly_unassigned(reasons: NDArray[np.int8], method: str) -> None:
     counts = np.bincount(reasons[reasons >= 0], minlength=len(REASONS))
     if counts.sum() > len(reasons) / 2:
         reason = REASONS[counts.argmax()]
-        published = method != "markers" and reason != "no_signal"
         warn(
             f"{counts.sum() / len(reasons):.0%} of the cells are unassigned, most often for the reason {reason!r}. "
-            f"{_ADVICE[reason]}{_TRY_ANNOTATE if published else ''}"
+            f"{_ADVICE[reason]}{'' if reason == 'no_signal' else _other_method(method)}"
         )
 
 
@@ -63,5 +53,14 @@ def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: 
     warn(
         f"This index gives only {share_right:.0%} of the reference's own cells their label; most of the rest "
         f"{leading}. Check that .obs[{labels.column!r}] holds cell types, or try coarser ones."
-        f"{_TRY_ANNOTATE if index.method != 'markers' else ''}"
+        f"{_other_method(index.method)}"
+    )
+
+
+def _other_method(method: str) -> str:
+    if method == "markers":
+        return ""
+    return (
+        " The published method also rejects good cells across protocols, and on shallow counts unless they are"
+        f" normalised to their own depth (target_sum): try {control('tl.annotate')}."
     )

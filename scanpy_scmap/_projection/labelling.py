@@ -1,30 +1,21 @@
-"""What all methods share: one pass over the query, and the step from similarities to labels."""
+"""What every kind of index takes and gives when it labels cells."""
 
 from __future__ import annotations
 
-import importlib
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
+from scanpy_scmap._arguments import Flavor, check_choice, check_count
+from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._expression.matching import MIN_GENES
+from scanpy_scmap._types import Array, Flags, Positions
 
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.matching import GeneMatch
-
-    from .index import Index
-
-Flavor = Literal["paper", "bioconductor"]
-
+MOST_NEIGHBORS = 1_000
 REASONS = ("low_similarity", "ambiguous", "no_signal")
 
 
@@ -36,12 +27,22 @@ class Settings:
     min_genes: int = MIN_GENES
     store_scores: bool = False
     adapt: bool = True
-    batches: NDArray[np.intp] | None = None
+    batches: Positions | None = None
     """Each query cell's sample, from 0; -1 where it has none."""
     rng: int | np.random.Generator = 0
     n_neighbors: int = 10
     n_agree: int = 3
     approximate: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("flavor", self.flavor, get_args(Flavor))
+        check_count("min_genes", self.min_genes, least=0)
+        for name, value in (("n_neighbors", self.n_neighbors), ("n_agree", self.n_agree)):
+            check_count(name, 0 if value is None else value)
+            if value > MOST_NEIGHBORS:
+                raise ValueError(f"{name}={value:,} is above the limit of {MOST_NEIGHBORS:,}.")
+        if self.approximate and self.store_scores:
+            raise ValueError("store_scores compares cells with every type, which approximate=True avoids. Choose one.")
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,11 @@ class Matches:
     nearest: NDArray[np.int32]
     """The nearest type, or -1 for a cell without signal."""
     similarity: NDArray[np.float64]
-    ambiguous: NDArray[np.bool_]
+    ambiguous: Flags
     """Whether the cell lies between types."""
-    per_cell: dict[str, NDArray[Any]] = field(default_factory=dict)
+    per_cell: dict[str, Array] = field(default_factory=dict)
     """Further results, one row a cell, for `.obsm`. `similarities` is cells x types."""
-    detected: NDArray[np.bool_] | None = None
+    detected: Flags | None = None
     """Which of the index's genes any of the cells express, for methods that care."""
 
     @classmethod
@@ -83,7 +84,7 @@ class Matches:
 class Labeller(ABC):
     """An index made ready for one query. It is sent to workers, so it holds no part of the query's matrix."""
 
-    used: NDArray[np.intp]
+    used: Positions
     """The index's genes that decide the labels."""
 
     @abstractmethod
@@ -97,35 +98,3 @@ class Labeller(ABC):
     def conclude(self) -> dict[str, Any]:
         """Raise or warn about the finished run, and return whatever `.uns` should keep of it."""
         return {}
-
-
-def default_threshold(method: str) -> float:
-    """The similarity from which a method assigns cells."""
-    return float(_implementation(method).THRESHOLD)
-
-
-def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
-    """Prepare `index` for `query`."""
-    match.require(len(match.found), settings.min_genes)
-    labeller: Labeller = _implementation(index.method).make_labeller(index, query.aligned(match), match, settings)
-    return labeller
-
-
-def label_cells(query: Expression, labellers: Sequence[Labeller]) -> list[tuple[Labeller, Matches]]:
-    """Run all labellers in one pass, and return each one's final form with its matches."""
-    blocks = list(query.map(partial(_apply_all, labellers), "Labelling cells"))
-    results = [(labeller, Matches.stack([block[i] for block in blocks])) for i, labeller in enumerate(labellers)]
-    del blocks
-    revised = {i: better for i, (labeller, matches) in enumerate(results) if (better := labeller.revised(matches))}
-    if revised:
-        for i, result in zip(revised, label_cells(query, list(revised.values())), strict=True):
-            results[i] = result
-    return results
-
-
-def _apply_all(labellers: Sequence[Labeller], block: Block, cells: slice) -> list[Matches]:
-    return [labeller(block, cells) for labeller in labellers]
-
-
-def _implementation(method: str) -> Any:
-    return importlib.import_module(f"{__package__}.{method}")

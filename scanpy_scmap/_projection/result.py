@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import default_colors
+from scanpy_scmap._types import Names, Positions
 
+from .index import Transferable
 from .labelling import Matches
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from numpy.typing import NDArray
-
-    from .index import Annotation
 
 MIXED = "mixed"
 """The method of a combination of different kinds of index."""
@@ -33,11 +30,11 @@ class Projection:
     matches: Matches
     threshold: float | NDArray[np.float64]
     """The lowest similarity that is assigned, for all cells or for each."""
-    types: NDArray[np.object_]
-    colors: NDArray[np.object_]
-    cells: NDArray[np.intp] | None
+    types: Names
+    colors: Names
+    cells: Positions | None
     """The rows of `.obs` that were projected, where not all were."""
-    transferred: dict[str, Annotation] = field(default_factory=dict)
+    transferred: dict[str, Transferable] = field(default_factory=dict)
 
     @cached_property
     def reasons(self) -> NDArray[np.int8]:
@@ -51,7 +48,7 @@ class Projection:
         return np.nextafter(self.threshold, np.inf) if exceeds else self.threshold
 
 
-def combine(parts: Sequence[Projection]) -> tuple[Projection, NDArray[np.intp]]:
+def combine(parts: Sequence[Projection]) -> tuple[Projection, Positions]:
     """One projection that takes each cell from its best part, and which part that is."""
     chosen = _best_parts(parts)
     codes, types = pd.factorize(np.concatenate([part.types for part in parts]))
@@ -71,7 +68,7 @@ def combine(parts: Sequence[Projection]) -> tuple[Projection, NDArray[np.intp]]:
     return Projection(method, matches, cutoffs, as_text(types), _distinct(colors), parts[0].cells), chosen
 
 
-def _best_parts(parts: Sequence[Projection]) -> NDArray[np.intp]:
+def _best_parts(parts: Sequence[Projection]) -> Positions:
     """An assigned label beats a rejected one, which beats no signal; then the earlier kind; then the similarity.
 
     So similarities are compared only between indexes of one kind.
@@ -88,7 +85,7 @@ def _best_parts(parts: Sequence[Projection]) -> NDArray[np.intp]:
     return chosen
 
 
-def _distinct(colors: NDArray[np.object_]) -> NDArray[np.object_]:
+def _distinct(colors: Names) -> Names:
     """References often share a palette: a type whose colour is taken gets an unused one."""
     taken = pd.Index(colors, dtype=object).duplicated()
     spare = default_colors(2 * len(colors))

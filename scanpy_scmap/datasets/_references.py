@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import difflib
 import os
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scanpy_scmap._files.tables import read_text
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 SOURCE = "https://raw.githubusercontent.com/hemberg-lab/scmap-shiny/afbe588bf3b287197f544fa46a4d70f6f12a8c8c"
-_TIMEOUT_SECONDS = 15
 
 
 def list_references() -> pd.DataFrame:
@@ -65,9 +64,15 @@ def reference(name: str, *, cache_dir: str | os.PathLike[str] | None = None, mir
     57410
     >>> scm.tl.project(islets, scm.datasets.reference("muraro"))  # doctest: +SKIP
     """
+    from scanpy_scmap._files.downloads import cached_download
+
     from ._read_centroids import read_centroids
 
-    return read_centroids(_fetch(_entry(name), cache_dir, mirror))
+    entry, base = _entry(name), mirror or os.environ.get("SCANPY_SCMAP_MIRROR") or SOURCE
+    if not str(base).startswith(("http://", "https://")):
+        raise ValueError(f"The mirror {base!r} is no http(s) address. For a folder of the files, pass cache_dir.")
+    url = f"{base.rstrip('/')}/{entry['path']}"
+    return read_centroids(cached_download(str(entry.name), url, entry["sha256"], cache_dir))
 
 
 def _entry(name: str) -> pd.Series[Any]:
@@ -79,32 +84,3 @@ def _entry(name: str) -> pd.Series[Any]:
     near = near or difflib.get_close_matches(wanted, references.index)
     hint = f"Did you mean {listing(near, 8)}? " if near else ""
     raise KeyError(f"No published reference is called {name!r}. {hint}datasets.list_references() lists them all.")
-
-
-def _fetch(entry: pd.Series[Any], cache_dir: str | os.PathLike[str] | None, mirror: str | None) -> Path:
-    import pooch
-    from requests import RequestException
-
-    folder = Path(cache_dir or os.environ.get("SCANPY_SCMAP_CACHE") or pooch.os_cache("scanpy_scmap")).expanduser()
-    file = folder / PurePosixPath(entry["path"]).name
-    base = mirror or os.environ.get("SCANPY_SCMAP_MIRROR") or SOURCE
-    if not str(base).startswith(("http://", "https://")):
-        raise ValueError(f"The mirror {base!r} is no http(s) address. For a folder of the files, pass cache_dir.")
-    url = f"{base.rstrip('/')}/{entry['path']}"
-    by_hand = f"Get the file another way and save it as {file}, or set SCANPY_SCMAP_MIRROR to a copy of the repository."
-    try:
-        downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
-        pooch.retrieve(url, f"sha256:{entry['sha256']}", fname=file.name, path=folder, downloader=downloader)
-    except RequestException as error:
-        stale = "The copy in the cache has the wrong checksum. " if file.exists() else ""
-        answer = error.response
-        cause = "there is no network, or no answer" if answer is None else f"the server answered {answer.status_code}"
-        raise ConnectionError(f"{stale}Could not download {entry.name!r} from {url}: {cause}. {by_hand}") from error
-    except OSError as error:
-        raise OSError(f"Cannot keep files in {folder}. Pass another cache_dir, or set SCANPY_SCMAP_CACHE.") from error
-    except ValueError as error:
-        raise ValueError(
-            f"What {url} sent is not the published {entry.name!r}: its checksum is wrong, as when a network shows "
-            f"a login page. It was deleted. {by_hand}"
-        ) from error
-    return file

@@ -1,25 +1,20 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from scanpy_scmap._anndata.evidence import read_evidence
+from scanpy_scmap._anndata.labels import read_labels
 from scanpy_scmap._anndata.read import InputOptions, read_expression
 from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import StoredProjection, read_evidence
 from scanpy_scmap._arguments import check_count
-from scanpy_scmap._expression.labels import UNASSIGNED, as_name, read_labels
+from scanpy_scmap._expression.labels import UNASSIGNED, as_name
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.markers.evidence import explain, findings
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._anndata.stored_projection import StoredProjection
-    from scanpy_scmap._types import Column
+from scanpy_scmap._types import Column, Flags, Positions
 
 _LEAST_SHARE = 0.1
 
@@ -98,7 +93,7 @@ def evidence(
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
-def _one_cell(adata: AnnData, cell: str | int) -> NDArray[np.bool_]:
+def _one_cell(adata: AnnData, cell: str | int) -> Flags:
     if isinstance(cell, Integral):
         chosen = np.arange(adata.n_obs) == (cell if int(cell) >= 0 else adata.n_obs + int(cell))
     else:
@@ -110,7 +105,7 @@ def _one_cell(adata: AnnData, cell: str | int) -> NDArray[np.bool_]:
     return chosen
 
 
-def _in_group(adata: AnnData, stored: StoredProjection, group: object, groupby: Column | None) -> NDArray[np.bool_]:
+def _in_group(adata: AnnData, stored: StoredProjection, group: object, groupby: Column | None) -> Flags:
     if groupby is None:
         labels = stored.table["label"].array.remove_unused_categories()
         codes, names = labels.codes, list(labels.categories)
@@ -123,7 +118,7 @@ def _in_group(adata: AnnData, stored: StoredProjection, group: object, groupby: 
     return np.asarray(codes == names.index(as_name(group)))
 
 
-def _by_nearest_type(chosen: NDArray[np.bool_], nearest: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+def _by_nearest_type(chosen: Flags, nearest: Positions) -> list[Positions]:
     sizes = np.bincount(nearest[chosen & (nearest >= 0)], minlength=1)
     if not sizes.any():
         raise ValueError("These cells have no nearest type: they express no marker, or were outside mask_obs.")

@@ -1,27 +1,25 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterable
+from typing import Literal
 
 import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
 
+from scanpy_scmap._anndata.genes import find_genes
 from scanpy_scmap._anndata.indexes import read_index
-from scanpy_scmap._anndata.named_genes import find_genes
 from scanpy_scmap._anndata.read import check_anndata
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import check_count
 from scanpy_scmap._features.cutoff import DEFAULT_TOP_GENES
+from scanpy_scmap._types import Array, Positions
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._margins import POINTER_LENGTH, color_strip, point_at_genes
 from ._names import color_bar, display_names, inches, name_ticks, side_for, text_width, title_axes
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from anndata import AnnData
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
 
 _PROFILES = {"centroids": "centroids", "markers": "marker_log_means"}
 _NAMED_BY_DEFAULT = 30
@@ -113,7 +111,7 @@ def centroid_heatmap(
     return finish(ax, show)
 
 
-def _by_highest_type(centroids: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+def _by_highest_type(centroids: Array) -> tuple[Positions, NDArray[np.float64]]:
     """The genes in order, and each one's place within its type. Those that are zero throughout have none."""
     ranked = np.sort(np.pad(centroids, ((0, 0), (1, 0))), axis=1)
     homes = np.where(centroids.any(axis=1), centroids.argmax(axis=1), centroids.shape[1])
@@ -123,7 +121,7 @@ def _by_highest_type(centroids: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray
     return order, np.where(homes < centroids.shape[1], places, np.inf)
 
 
-def _leading(places: NDArray[Any], *, everything: bool) -> NDArray[np.intp]:
+def _leading(places: Array, *, everything: bool) -> Positions:
     """The genes to name: all of a few, or else the same number from each type."""
     if len(places) <= (_MOST_NAMED if everything else _NAMED_BY_DEFAULT):
         return np.arange(len(places))

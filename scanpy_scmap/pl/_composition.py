@@ -2,16 +2,21 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import PercentFormatter
 
-from scanpy_scmap._anndata.groups import read_given_labels, read_groups
+from scanpy_scmap._anndata.labels import read_groups
 from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import read_given_labels
 from scanpy_scmap._arguments import check_choice
-from scanpy_scmap._groups.composition import compose
+from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._groups.counts import Composition, compose
+from scanpy_scmap._types import Array, Column
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import (
@@ -28,15 +33,6 @@ from ._names import (
     text_width,
     title_axes,
 )
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.labels import Labels
-    from scanpy_scmap._groups.composition import Composition
-    from scanpy_scmap._types import Column
 
 _LEGEND_ROWS = 45
 _MOST_IN_LEGEND = 4 * _LEGEND_ROWS
@@ -135,7 +131,7 @@ def _stacked(
     return ax
 
 
-def _head_conditions(ax: Axes, positions: NDArray[Any], codes: NDArray[Any], names: list[str], pitch: float) -> None:
+def _head_conditions(ax: Axes, positions: Array, codes: Array, names: list[str], pitch: float) -> None:
     """Name each condition above its bars, upright if any name is wider than they are."""
     runs = {names[code]: positions[codes == code] for code in np.unique(codes)}
     crowded = any(text_width([name], TITLE_FONT) > (len(run) + 0.4) * pitch for name, run in runs.items())
@@ -184,7 +180,7 @@ def _write_counts(ax: Axes, found: Composition) -> None:
             ax.text(share, row, f" {n:,}", fontsize=FONT - 1, color=INK, va="center_baseline")
 
 
-def _draw_boxes(ax: Axes, x: tuple[Any, Any], y: tuple[Any, Any], colors: NDArray[Any], **style: Any) -> None:
+def _draw_boxes(ax: Axes, x: tuple[Any, Any], y: tuple[Any, Any], colors: Array, **style: Any) -> None:
     """Many rectangles as one artist, which `Axes.bar` would take seconds over."""
     corners = np.array([(x[0], y[0]), (x[1], y[0]), (x[1], y[1]), (x[0], y[1])]).transpose(2, 0, 1)
     ax.add_collection(PolyCollection(list(corners), facecolors=list(colors), **style), autolim=False)

@@ -1,15 +1,19 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from scanpy_scmap._anndata.groups import has_colors, read_given_labels, read_groups
+from scanpy_scmap._anndata.labels import has_colors, read_groups
 from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import read_given_labels
 from scanpy_scmap._expression.labels import UNASSIGNED
-from scanpy_scmap._groups.counts import Agreement
+from scanpy_scmap._groups.counts import CrossTable
+from scanpy_scmap._types import Array, Column, Flags
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._margins import color_strip
@@ -26,13 +30,6 @@ from ._names import (
     text_width,
     title_axes,
 )
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._types import Column
 
 # Text is the slow part of a figure, and more numbers than this are not read.
 _MOST_NUMBERS = 500
@@ -79,7 +76,7 @@ def confusion(
     >>> ax = scm.pl.confusion(cells, "louvain", show=False)
     """
     labels, groups = read_given_labels(adata, key), read_groups(adata, groupby)
-    table = Agreement.between(groups, labels)
+    table = CrossTable.between(groups, labels)
     sizes = table.counts.sum(axis=1)
     values = 100 * table.counts / sizes[:, None] if normalize else table.counts
     rows = [f"{name} ({n:,})" for name, n in zip(display_names(groups.types[table.groups]), sizes, strict=True)]
@@ -106,7 +103,7 @@ def confusion(
     return finish(ax, show)
 
 
-def _shade(ax: Axes, values: NDArray[Any], largest: float, rejected: NDArray[np.bool_]) -> None:
+def _shade(ax: Axes, values: Array, largest: float, rejected: Flags) -> None:
     style: dict[str, Any] = {"vmin": 0, "aspect": "auto", "interpolation": "nearest"}
     # Empty cells stay white, so that even the smallest count shows.
     ax.imshow(np.ma.masked_where((values == 0) | rejected, values), cmap=_BLUES, vmax=largest, **style)
@@ -116,7 +113,7 @@ def _shade(ax: Axes, values: NDArray[Any], largest: float, rejected: NDArray[np.
     ax.spines[:].set(visible=True, linewidth=0.5, color=INK)
 
 
-def _write_numbers(ax: Axes, values: NDArray[Any], largest: float, width: float, height: float) -> None:
+def _write_numbers(ax: Axes, values: Array, largest: float, width: float, height: float) -> None:
     """Print the values that do not round to zero, where they fit in cells of that many inches."""
     fitting = min(0.85 * width / text_width([f"{largest:,.0f}"], size=1), 0.8 * height * POINTS_PER_INCH)
     if fitting < SMALLEST_FONT:

@@ -1,19 +1,15 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
+from anndata import AnnData
 from matplotlib.axes import Axes
 
 from scanpy_scmap._anndata.danb import read_zeros
 from scanpy_scmap._anndata.slots import KEY
 
 from ._axes import INK, wants_showing
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from anndata import AnnData
 
 
 def danb_fit(

@@ -1,36 +1,28 @@
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
 
 from scanpy_scmap._anndata.columns import is_column_name
-from scanpy_scmap._anndata.features import features_input
-from scanpy_scmap._anndata.groups import has_colors, read_groups
-from scanpy_scmap._anndata.named_genes import find_genes
+from scanpy_scmap._anndata.features import chosen_features, features_input
+from scanpy_scmap._anndata.genes import find_genes
+from scanpy_scmap._anndata.labels import has_colors, read_groups
 from scanpy_scmap._anndata.read import InputOptions, check_anndata, read_expression
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._arguments import check_count
-from scanpy_scmap._expression.labels import UNASSIGNED_COLOR, default_colors
-from scanpy_scmap._groups.heatmap import Heatmap
-from scanpy_scmap._groups.ward import check_size
+from scanpy_scmap._arguments import ScaleName, check_count
+from scanpy_scmap._expression.labels import UNASSIGNED_COLOR, Labels, default_colors
+from scanpy_scmap._groups.ward import Heatmap, check_size
 from scanpy_scmap._messages import logger
-from scanpy_scmap.tl._indexing import chosen_features
+from scanpy_scmap._types import Column, Mask, MatrixName, Positions, Seed
 
 from ._axes import finish, wants_showing
 from ._heatmap_figure import draw_heatmap
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
-    from anndata import AnnData
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.labels import Labels
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName, Seed
 
 _ALL_NAMED = 60
 
@@ -112,7 +104,7 @@ def expression_heatmap(
     return finish(draw_heatmap(ax, heatmap, bars, names, f"{len(genes):,} genes in {caption}"), show)
 
 
-def _label_bars(adata: AnnData, groupby: Any, cells: NDArray[np.intp] | None) -> list[Labels]:
+def _label_bars(adata: AnnData, groupby: Any, cells: Positions | None) -> list[Labels]:
     """The groups of each column. A later one without colours of its own gets some that no earlier bar has."""
     bars: list[Labels] = []
     for column in [] if groupby is None else [groupby] if is_column_name(groupby) else groupby:

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.transforms import offset_copy
+from numpy.typing import NDArray
+
+from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._groups.ward import Heatmap
+from scanpy_scmap._types import Array
 
 from ._axes import INK, axes_or_new, plain
-from ._dendrogram import branches
 from ._margins import POINTER_LENGTH, point_at_genes
 from ._names import FONT, color_legend, display_names, inches, legend_size, most_common, side_for, text_width
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.labels import Labels
-    from scanpy_scmap._groups.heatmap import Heatmap
 
 _SATURATION = 2
 _MOST_PIXELS = 2_000
@@ -103,7 +100,7 @@ class _Legend:
         color_legend(ax, self._names, self._colors, title=self._title, ncols=self._n_columns, **place)
 
 
-def _reduced(z_scores: NDArray[Any]) -> NDArray[Any]:
+def _reduced(z_scores: Array) -> Array:
     """Neighbours averaged, where there are more of them than a page has dots."""
     for axis, n in enumerate(z_scores.shape):
         if n > _MOST_PIXELS:
@@ -113,7 +110,7 @@ def _reduced(z_scores: NDArray[Any]) -> NDArray[Any]:
     return z_scores
 
 
-def _tree_inches(heights: NDArray[Any]) -> NDArray[Any]:
+def _tree_inches(heights: Array) -> Array:
     return 0.03 + (_TREE - 0.05) * heights
 
 
@@ -128,3 +125,20 @@ def _draw_key(ax: Axes, image: Any, width: float, height: float) -> None:
     bar.ax.spines["outline"].set_linewidth(0.4)
     key.tick_params(labelsize=FONT - 1, length=2, pad=1.5)
     key.set_title("z-score", fontsize=FONT, pad=3)
+
+
+def branches(tree: Array, order: Array) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """One line through all merges, broken by NaN: its places among the leaves, and its heights from 0 to 1.
+
+    SciPy's own drawing recurses, which overflows on deep trees.
+    """
+    left, right = tree[:, :2].astype(np.intp).T
+    along = np.argsort(order).tolist()
+    for first, second in zip(left.tolist(), right.tolist(), strict=True):
+        along.append((along[first] + along[second]) / 2)
+    heights = np.append(np.zeros(len(order)), tree[:, 2] / (tree[:, 2].max(initial=0) or 1))
+    merged, gap = np.arange(len(order), len(heights)), np.full(len(tree), -1)
+    return (
+        np.append(along, np.nan)[np.column_stack([left, left, right, right, gap]).ravel()],
+        np.append(heights, np.nan)[np.column_stack([left, merged, merged, right, gap]).ravel()],
+    )

@@ -1,10 +1,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
@@ -14,11 +16,6 @@ from scanpy_scmap._messages import listing
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._names import FONT, display_names, title_axes
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from matplotlib.axes import Axes
 
 _MEASURES = {
     "kappa": "Cohen's kappa",

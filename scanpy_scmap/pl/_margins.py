@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.transforms import ScaledTranslation, blended_transform_factory
+from matplotlib.transforms import ScaledTranslation, Transform, blended_transform_factory
+from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
+
+from scanpy_scmap._types import Array
 
 from ._axes import INK
 from ._names import LINE_SPACING, POINTS_PER_INCH, font_for, name_ticks
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from matplotlib.axes import Axes
-    from matplotlib.transforms import Transform
-    from numpy.typing import NDArray
 
 Side = Literal["left", "right", "bottom"]
 
@@ -26,7 +24,7 @@ _STRIP_NEAR, _STRIP_FAR = 0.03, 0.11
 POINTER_LENGTH = 0.22
 
 
-def color_strip(ax: Axes, side: Side, colors: NDArray[Any]) -> None:
+def color_strip(ax: Axes, side: Side, colors: Array) -> None:
     """Put one colour at each whole position along that side."""
     along = np.arange(len(colors))[:, None] + np.array([-0.5, 0.5, 0.5, -0.5])
     boxes, transform = _in_margin(ax, side, along, [_STRIP_NEAR, _STRIP_NEAR, _STRIP_FAR, _STRIP_FAR])
@@ -35,7 +33,7 @@ def color_strip(ax: Axes, side: Side, colors: NDArray[Any]) -> None:
 
 
 def point_at_genes(
-    ax: Axes, side: Side, names: Sequence[str], positions: NDArray[Any], *, n_genes: int, length: float
+    ax: Axes, side: Side, names: Sequence[str], positions: Array, *, n_genes: int, length: float
 ) -> None:
     """Name some of `n_genes` genes that span `length` inches, moving the names apart where they would overlap."""
     if not len(names):
@@ -57,14 +55,14 @@ def point_at_genes(
         ax.add_collection(pointers, autolim=False)
 
 
-def _spread(targets: NDArray[Any], gap: float, n: int) -> NDArray[np.float64]:
+def _spread(targets: Array, gap: float, n: int) -> NDArray[np.float64]:
     """The places nearest to ascending `targets` that are `gap` apart and within `range(n)`."""
     steps = gap * np.arange(len(targets))
     first = max(gap - 1, 0) / 2
     return np.clip(isotonic_regression(targets - steps).x, first, max(n - 1 - first - steps[-1], first)) + steps
 
 
-def _in_margin(ax: Axes, side: Side, along: NDArray[Any], outwards: Any) -> tuple[list[Any], Transform]:
+def _in_margin(ax: Axes, side: Side, along: Array, outwards: Any) -> tuple[list[Any], Transform]:
     """Shapes given in data along a side and in inches out from it, with their transform. The names make way."""
     corner = ScaledTranslation(int(side == "right"), 0, ax.transAxes)  # type: ignore[arg-type]
     from_corner = ax.figure.dpi_scale_trans + corner

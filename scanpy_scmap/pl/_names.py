@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
 
+from scanpy_scmap._types import Array, Positions
+
 from ._axes import plain
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
-
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.cm import ScalarMappable
-    from matplotlib.colorbar import Colorbar
-    from numpy.typing import NDArray
 
 # Set here and not left to rcParams, since figures are sized to fit their text.
 FONT = 9.0
@@ -109,7 +107,7 @@ def color_legend(ax: Axes, names: Sequence[str], colors: Iterable[Any], **placem
     ax.legend(handles, names, fontsize=FONT, title_fontsize=FONT, **_LEGEND_STYLE, **placement)
 
 
-def most_common(sizes: NDArray[Any], n: int) -> NDArray[np.intp]:
+def most_common(sizes: Array, n: int) -> Positions:
     """The `n` largest groups, in their own order: those that a legend has room for."""
     return np.sort(np.argsort(-sizes, kind="stable")[:n])
 

@@ -1,15 +1,20 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.path import Path
+from numpy.typing import NDArray
 
-from scanpy_scmap._anndata.groups import has_colors, read_given_labels, read_groups
+from scanpy_scmap._anndata.labels import has_colors, read_groups
 from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import read_given_labels
 from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
-from scanpy_scmap._groups.counts import Agreement
+from scanpy_scmap._groups.counts import CrossTable
+from scanpy_scmap._types import Array, Column
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import (
@@ -23,13 +28,6 @@ from ._names import (
     side_for,
     text_width,
 )
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._types import Column
 
 _FLOW_INCHES = 3.2
 _BAR_WIDTH = 0.04
@@ -71,7 +69,7 @@ def sankey(
     >>> ax = scm.pl.sankey(cells, "louvain", show=False)
     """
     labels, groups = read_given_labels(adata, key), read_groups(adata, groupby)
-    table = Agreement.between(groups, labels)
+    table = CrossTable.between(groups, labels)
     sizes = table.counts.sum(axis=1), table.counts.sum(axis=0)
     names = [
         [f"{name} ({n:,})" for name, n in zip(display_names(types), side, strict=True)]
@@ -107,21 +105,21 @@ def _gap(line: float) -> float:
     return line / 4
 
 
-def _thickness_of_a_cell(sizes: NDArray[Any], line: float) -> float:
+def _thickness_of_a_cell(sizes: Array, line: float) -> float:
     """The most that fits in a height of 1, when each bar takes a gap and at least one line of text."""
     descending = np.sort(sizes)[::-1]
     n_large = np.arange(1, len(sizes) + 1)
     return float(np.min((1 - n_large * _gap(line) - (len(sizes) - n_large) * line) / np.cumsum(descending)))
 
 
-def _bar_tops(heights: NDArray[Any], line: float) -> NDArray[np.float64]:
+def _bar_tops(heights: Array, line: float) -> NDArray[np.float64]:
     """Where each bar begins, with the spare height shared out between them."""
     slots = np.maximum(heights + _gap(line), line)
     slots += (1 - slots.sum()) / len(slots)
     return np.cumsum(slots) - (slots + heights) / 2
 
 
-def _draw_ribbons(ax: Axes, flows: NDArray[Any], tops: list[NDArray[Any]], colors: NDArray[Any]) -> None:
+def _draw_ribbons(ax: Axes, flows: Array, tops: list[Array], colors: Array) -> None:
     starts = tops[0][:, None] + np.cumsum(flows, axis=1) - flows
     ends = tops[1] + np.cumsum(flows, axis=0) - flows
     rows, columns = np.nonzero(flows)

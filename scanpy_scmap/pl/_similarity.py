@@ -1,27 +1,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from numpy.typing import NDArray
 
-from scanpy_scmap._anndata.groups import read_groups, read_scores
+from scanpy_scmap._anndata.labels import read_groups
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
+from scanpy_scmap._anndata.stored_projection import Scores, read_scores
+from scanpy_scmap._expression.labels import UNASSIGNED_COLOR, Labels
 from scanpy_scmap._groups.counts import count_pairs
+from scanpy_scmap._types import Array, Column, Names, Positions
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import FONT, display_names, inches, name_ticks, side_for, text_width, title_axes
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-    from matplotlib.axes import Axes
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._anndata.groups import Scores
-    from scanpy_scmap._expression.labels import Labels
-    from scanpy_scmap._types import Column
 
 _BINS = 60
 _ROW_FILL = 0.85
@@ -35,10 +31,10 @@ class _Section:
     title: str
     threshold: float | None
     names: list[str]
-    colors: NDArray[np.object_]
+    colors: Names
     edges: NDArray[np.float64]
-    assigned: NDArray[np.intp]
-    total: NDArray[np.intp]
+    assigned: Positions
+    total: Positions
 
 
 def similarity(
@@ -137,7 +133,7 @@ def _count(scores: Scores, groups: Labels | None, name: str) -> _Section | None:
     )
 
 
-def _edges(values: NDArray[Any], threshold: float | None) -> NDArray[np.float64]:
+def _edges(values: Array, threshold: float | None) -> NDArray[np.float64]:
     """Even bins that cover the values, with the threshold on an edge."""
     anchor = values.min() if threshold is None else threshold
     low, high = min(values.min(), anchor), max(values.max(), anchor)

@@ -1,29 +1,23 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from scanpy_scmap._anndata.danb import RESIDUALS, write_residuals
-from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.danb import RESIDUALS, read_counts, write_residuals
+from scanpy_scmap._anndata.genes import gene_mask
 from scanpy_scmap._anndata.read import InputOptions
 from scanpy_scmap._anndata.slots import KEY, check_writable
-from scanpy_scmap._arguments import check_between, check_choice
+from scanpy_scmap._arguments import ScaleName, check_between, check_choice
 from scanpy_scmap._blocks.memory import require_memory
-from scanpy_scmap._blocks.selection import positions_in
-from scanpy_scmap._expression.counts import summarise_counts
+from scanpy_scmap._blocks.rows import positions_in
 from scanpy_scmap._expression.genes import first_rows
 from scanpy_scmap._features.residuals import fill_residuals
 from scanpy_scmap._messages import logger
-
-from ._selecting import expression_for
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
+from scanpy_scmap._types import Column, Mask, MatrixName
 
 Model = Literal["danb", "poisson"]
 
@@ -83,7 +77,7 @@ def pearson_residuals(
     check_choice("model", model, get_args(Model))
     check_between("clip", clip, 0, math.inf)
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
-    expression = expression_for("danb", adata, options, key_added=KEY, out=True)
+    expression = read_counts(adata, options, KEY)
     if not out:
         check_writable(adata, key_added)
         if expression.name == f"layers.{key_added}":
@@ -102,17 +96,9 @@ def pearson_residuals(
         "Choose genes with mask, such as mask='scmap_feature'.",
     )
 
-    counts = summarise_counts(expression)
-    shape = adata.n_obs, len(columns)
-    residuals = np.empty(shape, dtype) if expression.cells is None else np.full(shape, np.nan, dtype)
-    fill_residuals(
-        counts,
-        positions_in(columns, len(var_names) + 1)[rows],
-        np.arange(adata.n_obs) if expression.cells is None else expression.cells,
-        residuals,
-        poisson=model == "poisson",
-        clip=math.sqrt(counts.moments.n_cells) if clip is True else float(clip or math.inf),
-    )
+    column_of_gene = positions_in(columns, len(var_names) + 1)[rows]
+    residuals = np.empty((adata.n_obs, len(columns)), dtype)
+    fill_residuals(expression, column_of_gene, residuals, poisson=model == "poisson", clip=clip)
     logger.info("Computed the residuals of %s genes from %s.", f"{len(columns):,}", expression)
     if out:
         return pd.DataFrame(residuals, index=adata.obs_names, columns=var_names[columns], copy=False)

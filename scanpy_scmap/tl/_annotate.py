@@ -1,19 +1,19 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import pandas as pd
+from anndata import AnnData
 
-from scanpy_scmap._anndata.read import check_anndata
+from scanpy_scmap._anndata.labels import labelled_cells
+from scanpy_scmap._anndata.read import InputOptions, check_anndata, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._arguments import UNNAMED, ScaleName, thresholds_by_name
 from scanpy_scmap._expression.matching import MIN_GENES
+from scanpy_scmap._projection.engine import Reference
+from scanpy_scmap._projection.labelling import Settings
+from scanpy_scmap._types import Column, Mask, MatrixName, Seed
 
-from ._index_markers import index_markers
-from ._project import project
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
-
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName, Seed
+from ._indexing import marker_index
+from ._projecting import label_query
 
 
 def annotate(
@@ -46,8 +46,8 @@ def annotate(
 
     Each cell gets its nearest type on marker genes. Similar cells are then pooled, and a pool that has lost
     its type's markers, or shows genes that the type cannot explain, is unassigned (:doc:`/annotate`).
-    This runs :func:`~scanpy_scmap.tl.index_markers` and :func:`~scanpy_scmap.tl.project`, and leaves the
-    reference as it was. :func:`~scanpy_scmap.get.evidence` tells why a cell got its label.
+    The result is that of :func:`~scanpy_scmap.tl.index_markers` and :func:`~scanpy_scmap.tl.project`.
+    The reference stays as it was. :func:`~scanpy_scmap.get.evidence` tells why a cell got its label.
 
     Parameters
     ----------
@@ -105,34 +105,13 @@ def annotate(
     check_anndata(adata, "query")
     if not out:
         check_writable(adata, key_added)
-    index = index_markers(
-        reference,
-        groupby,
-        mask=mask,
-        rng=rng,
-        use=reference_use,
-        scale=reference_scale,
-        log_base=reference_log_base,
-        gene_symbols=reference_gene_symbols,
-        n_jobs=n_jobs,
-        out=True,
+    thresholds = thresholds_by_name(threshold, {UNNAMED: "markers"})
+    settings = Settings(min_genes=min_genes, store_scores=store_scores, adapt=adapt, rng=rng)
+    options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
+    of_reference = InputOptions(
+        reference_use, None, reference_scale, reference_log_base, None, reference_gene_symbols, n_jobs
     )
-    return project(
-        adata,
-        index,
-        threshold=threshold,
-        min_genes=min_genes,
-        store_scores=store_scores,
-        adapt=adapt,
-        batch=batch,
-        rng=rng,
-        mask_obs=mask_obs,
-        use=use,
-        scale=scale,
-        log_base=log_base,
-        target_sum=target_sum,
-        gene_symbols=gene_symbols,
-        n_jobs=n_jobs,
-        key_added=key_added,
-        out=out,
-    )
+    cells, labels = labelled_cells(reference, read_expression(reference, of_reference, role="reference"), groupby)
+    index = marker_index(reference, cells, labels, mask, rng)
+    references = {UNNAMED: Reference.of(index, thresholds.get(UNNAMED), reference_key=KEY)}
+    return label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)

@@ -1,24 +1,19 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from scanpy_scmap._anndata.features import features_input
-from scanpy_scmap._anndata.masks import gene_mask
+from scanpy_scmap._anndata.genes import gene_mask
+from scanpy_scmap._anndata.labels import read_labels
 from scanpy_scmap._anndata.read import InputOptions, check_anndata, read_expression
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.stored_projection import categorical
-from scanpy_scmap._expression.labels import read_labels
-from scanpy_scmap._groups.markers import rank_sum_test
-from scanpy_scmap._groups.rank_sums import highest_rank_sums
+from scanpy_scmap._arguments import ScaleName
+from scanpy_scmap._expression.labels import categorical
+from scanpy_scmap._groups.rank_sums import rank_sum_test
 from scanpy_scmap._messages import logger
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
+from scanpy_scmap._types import Column, Mask, MatrixName
 
 
 def auc_markers(
@@ -89,11 +84,10 @@ def auc_markers(
         )
     genes, cells = np.flatnonzero(gene_mask(adata, expression, mask)), np.flatnonzero(groups.codes >= 0)
 
-    sums = highest_rank_sums(expression.take(cells), genes, groups.codes[cells])
-    columns = rank_sum_test(sums, np.bincount(groups.codes[cells]))
+    marked, columns = rank_sum_test(expression.take(cells), genes, groups.codes[cells])
     logger.info("Tested %s genes in %s groups from %s.", f"{len(genes):,}", f"{len(groups.types):,}", expression)
 
-    table = pd.DataFrame({"group": categorical(sums.group, groups.types), **columns}, expression.genes.names[genes])
+    table = pd.DataFrame({"group": categorical(marked, groups.types), **columns}, expression.genes.names[genes])
     if gene_symbols is not None:
         table["symbol"] = expression.genes.labels[genes]
     return table.sort_values("auc", ascending=False, kind="stable")

@@ -1,22 +1,18 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
 
 from scanpy_scmap._anndata.clusters import clusters_column, write_clusters
-from scanpy_scmap._anndata.features import features_input
+from scanpy_scmap._anndata.features import chosen_features, features_input, selection_key
 from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable
-from scanpy_scmap._arguments import check_count
+from scanpy_scmap._arguments import ScaleName, check_count
 from scanpy_scmap._groups.ward import check_size, cut_tree, heatmap_values, ward_tree
 from scanpy_scmap._messages import logger
-
-from ._indexing import chosen_features, selection_key
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
-
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
+from scanpy_scmap._types import Column, Mask, MatrixName
 
 
 def cluster_cells(

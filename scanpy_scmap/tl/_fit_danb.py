@@ -1,22 +1,15 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+from anndata import AnnData
 
-from scanpy_scmap._anndata.danb import danb_tables, write_danb
+from scanpy_scmap._anndata.danb import DanbFit, danb_tables, write_danb
 from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable
-from scanpy_scmap._expression.counts import summarise_counts
-from scanpy_scmap._features import danb
-from scanpy_scmap._features.ranking import spread
+from scanpy_scmap._arguments import ScaleName
+from scanpy_scmap._features.danb import compare_zeros, fit_danb_model
 from scanpy_scmap._messages import logger
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-    from scanpy_scmap._anndata.danb import DanbFit
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName
+from scanpy_scmap._types import Column, Mask, MatrixName
 
 
 def fit_danb(
@@ -68,29 +61,14 @@ def fit_danb(
     expression = read_expression(adata, options, prefer_counts=True)
     if not out:
         check_writable(adata, key_added)
-    moments = summarise_counts(expression).moments
-    model = danb.fit_danb(moments, np.ones(expression.n_genes, np.bool_))
-    zeros, genes = model.zeros(), model.genes
-    logger.info("Fitted DANB to %s genes and %s cells of %s.", f"{genes.sum():,}", f"{moments.n_cells:,}", expression)
+    model = fit_danb_model(expression, np.ones(expression.n_genes, np.bool_))
+    sizes = f"{model.genes.sum():,} genes and {model.moments.n_cells:,} cells"
+    logger.info("Fitted DANB to %s of %s.", sizes, expression)
 
-    in_genes = moments.n_cells - moments.n_detected[genes]
-    in_cells = genes.sum() - moments.cell_n_detected[moments.cell_totals > 0]
-    cells = np.zeros(adata.n_obs, np.bool_)
-    cells[slice(None) if expression.cells is None else expression.cells] = moments.cell_totals > 0
-    per_gene = {
-        "size": spread(model.size, genes),
-        "size_trend": spread(model.size_trend, genes),
-        "observed_zeros": spread(in_genes, genes),
-        "expected_zeros": spread(zeros.by_gene, genes),
-    }
-    per_cell = {"observed_zeros": spread(in_cells, cells), "expected_zeros": spread(zeros.by_cell, cells)}
-    summary = {
-        "gene_error": float(np.square(in_genes - zeros.by_gene).sum()),
-        "cell_error": float(np.square(in_cells - zeros.by_cell).sum()),
-        **model.fit,
-        "input": input_record(adata, expression, options),
-    }
+    per_gene, per_cell, errors = compare_zeros(model)
+    summary = {**errors, **model.fit, "input": input_record(adata, expression, options)}
+    fit = danb_tables(adata, key_added, expression, per_gene, per_cell, summary)
     if out:
-        return danb_tables(adata, key_added, expression, per_gene, per_cell, summary)
-    write_danb(adata, key_added, expression, per_gene, per_cell, summary)
+        return fit
+    write_danb(adata, key_added, expression, per_gene, fit)
     return None

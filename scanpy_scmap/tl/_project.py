@@ -1,40 +1,26 @@
 from __future__ import annotations
 
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, get_args
+import os
+from collections.abc import Mapping, Sequence
 
-from scanpy_scmap._anndata.columns import column_name, is_column_name
-from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields_table, write_projection
-from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
-from scanpy_scmap._anndata.slots import KEY, check_writable, field
-from scanpy_scmap._arguments import check_choice, check_count
-from scanpy_scmap._expression.labels import read_labels
+import pandas as pd
+from anndata import AnnData
+
+from scanpy_scmap._anndata.read import InputOptions
+from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._arguments import Flavor, IndexKind, ScaleName
 from scanpy_scmap._expression.matching import MIN_GENES
-from scanpy_scmap._messages import logger
-from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
-from scanpy_scmap._projection.engine import open_references, project_on
-from scanpy_scmap._projection.labelling import Flavor, Settings
+from scanpy_scmap._projection.labelling import Settings
+from scanpy_scmap._types import Column, Mask, MatrixName, Seed
 
-from ._per_reference import UNNAMED
-
-if TYPE_CHECKING:
-    import os
-    from collections.abc import Mapping, Sequence
-
-    import pandas as pd
-    from anndata import AnnData
-
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName, Seed
-
-Method = Literal["centroids", "cells", "markers"]
-MOST_NEIGHBORS = 1_000
+from ._projecting import label_query, open_references
 
 
 def project(
     adata: AnnData,
     reference: AnnData | str | os.PathLike[str] | Mapping[str, AnnData | str | os.PathLike[str]],
     *,
-    method: Method | Mapping[str, Method] | None = None,
+    method: IndexKind | Mapping[str, IndexKind] | None = None,
     threshold: float | Mapping[str, float] | None = None,
     flavor: Flavor = "paper",
     min_genes: int = MIN_GENES,
@@ -145,55 +131,7 @@ def project(
     >>> query.obs["scmap_label"].cat.categories[-1]
     'unassigned'
     """
-    check_choice("flavor", flavor, get_args(Flavor))
-    check_count("min_genes", min_genes, least=0)
-    _check_search(n_neighbors, n_agree, approximate=approximate, store_scores=store_scores)
+    settings = Settings(flavor, min_genes, store_scores, adapt, None, rng, n_neighbors, n_agree, approximate)
     references = open_references(reference, method=method, key=reference_key, threshold=threshold, transfer=transfer)
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
-    query = read_expression(adata, options, role="query")
-    if not out:
-        for key in (key_added, *(field(key_added, name) for name in references if name != UNNAMED)):
-            check_writable(adata, key)
-    batches = None if batch is None else read_labels(adata, batch, query.cells, keep_unassigned=True)
-
-    codes = None if batches is None else batches.codes
-    settings = Settings(flavor, min_genes, store_scores, adapt, codes, rng, n_neighbors, n_agree, approximate)
-    record = {"params": _params(adata, settings, batch, mask_obs), "input": input_record(adata, query, options)}
-    parts = project_on(references, query, settings, record)
-
-    if UNNAMED in parts:
-        projection, record = parts[UNNAMED]
-        fields = [fields_of(key_added, projection, record, adata.n_obs)]
-        n_matched, n_genes = len(record["genes"]["matched"]), len(references[UNNAMED].index.genes)
-        outcome = f"; {n_matched:,} of the index's {n_genes:,} genes matched."
-    else:
-        projection, fields = combined_fields(key_added, parts, adata.n_obs)
-        outcome = f" with these references:\n{fields[0].record['references'].round(2).to_string()}"
-    logger.info("Labelled %s cells from %s%s", f"{query.n_obs:,}", query, outcome)
-    if len(projection.types):
-        warn_if_mostly_unassigned(projection.reasons, projection.method)
-    if out:
-        return fields_table(adata, fields)
-    write_projection(adata, fields)
-    return None
-
-
-def _check_search(n_neighbors: int, n_agree: int, *, approximate: bool, store_scores: bool) -> None:
-    for name, value in (("n_neighbors", n_neighbors), ("n_agree", n_agree)):
-        check_count(name, 0 if value is None else value)
-        if value > MOST_NEIGHBORS:
-            raise ValueError(f"{name}={value:,} is above the limit of {MOST_NEIGHBORS:,}.")
-    if approximate and store_scores:
-        raise ValueError("store_scores compares cells with every type, which approximate=True avoids. Choose one.")
-
-
-def _params(adata: AnnData, settings: Settings, batch: Column | None, mask_obs: Mask | None) -> dict[str, Any]:
-    """The arguments in a form that can be saved. Arrays and generators are only named as such."""
-    params = {name: value for name, value in vars(settings).items() if name != "batches" and value is not None}
-    if not isinstance(settings.rng, Integral):
-        params["rng"] = type(settings.rng).__name__
-    for name, value in (("batch", batch), ("mask_obs", mask_obs)):
-        if value is not None:
-            is_column = is_column_name(value)
-            params[name] = column_name(adata.obs, value, axis="obs", argument=name) if is_column else "array"
-    return params
+    return label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)

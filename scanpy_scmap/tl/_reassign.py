@@ -1,25 +1,19 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from anndata import AnnData
 
 from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields_table, write_new_labels
 from scanpy_scmap._anndata.slots import KEY, check_writable
-from scanpy_scmap._anndata.stored_projection import as_projection, read_projection
+from scanpy_scmap._anndata.stored_projection import StoredProjection, as_projection, read_projection
+from scanpy_scmap._arguments import UNNAMED, thresholds_by_name
 from scanpy_scmap._messages import logger
-
-from ._per_reference import UNNAMED, thresholds_by_name
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    import pandas as pd
-    from anndata import AnnData
-
-    from scanpy_scmap._anndata.stored_projection import StoredProjection
-    from scanpy_scmap._projection.result import Projection
+from scanpy_scmap._projection.result import Projection
 
 
 def reassign(

@@ -1,19 +1,15 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import pandas as pd
+from anndata import AnnData
 
+from scanpy_scmap._anndata.labels import read_labels
+from scanpy_scmap._anndata.projections import vote_table, write_vote
 from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._anndata.stored_projection import read_projection
-from scanpy_scmap._anndata.votes import vote_table, write_vote
 from scanpy_scmap._arguments import check_between
-from scanpy_scmap._expression.labels import read_labels
-from scanpy_scmap._projection.voting import vote_by_group
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from anndata import AnnData
-
-    from scanpy_scmap._types import Column
+from scanpy_scmap._groups.counts import vote_by_group
+from scanpy_scmap._types import Column
 
 
 def vote(

@@ -12,7 +12,7 @@ import pytest
 
 import scanpy_scmap as scm
 from scanpy_scmap._blocks.containers import disk, open_source
-from scanpy_scmap._projection.centroids import medians
+from scanpy_scmap._expression import by_gene
 from tests.containers import OUT_OF_CORE, in_container, read_lazily, save
 from tests.helpers import assert_same_labels, dataset, indexed, projected
 
@@ -21,7 +21,7 @@ from tests.helpers import assert_same_labels, dataset, indexed, projected
 @pytest.mark.usefixtures("small_blocks")
 def test_published_steps(container, reference, query, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(disk, "COLUMN_BATCH_VALUES", 10_000)
-    monkeypatch.setattr(medians, "VALUES_PER_PASS", 3_000)
+    monkeypatch.setattr(by_gene, "BYTES_PER_PASS", 36_000)
     stored, stored_query = (in_container(a, container, tmp_path) for a in (dataset("toy_reference"), query))
     for _ in range(2):  # the second round replaces the first one's fields
         scm.tl.project(stored_query, indexed(stored))

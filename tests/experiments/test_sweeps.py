@@ -12,12 +12,9 @@ from sklearn.svm import SVC
 
 import scanpy_scmap as scm
 from scanpy_scmap._blocks import progress
-from scanpy_scmap._experiments import baselines as _baselines
-from scanpy_scmap._experiments import sweep as _sweep
-from scanpy_scmap._experiments.classifiers import CLASSIFIERS
-from scanpy_scmap._experiments.selectors import SELECTORS
+from scanpy_scmap._experiments import baselines, designs, sweep
+from scanpy_scmap._experiments.settings import CLASSIFIERS, SELECTOR_NAMES
 from scanpy_scmap._experiments.svm import LinearSvm
-from scanpy_scmap.metrics import _self_projection
 from tests.containers import in_container
 from tests.helpers import dataset, dense, indexed, logged, projected, with_matrix, without_advice
 
@@ -48,10 +45,10 @@ def calls(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *args, **options: counts.update([name]) or function(*args, **options))
 
     for owner, name in (
-        (_sweep, "ranked_genes"),
+        (sweep, "ranked_genes"),
         (scm.tl, "index_centroids"),
         (scm.tl, "project"),
-        (_baselines, "fit"),
+        (baselines, "fit"),
     ):
         count(owner, name)
     return counts
@@ -81,7 +78,7 @@ def test_a_sweep_equals_the_steps_by_hand(studies, classifier):
 
 def test_genes_and_centroids_come_from_the_reference_part_alone(cells, monkeypatch):
     kept = np.arange(cells.n_obs) % 3 > 0
-    monkeypatch.setattr(_self_projection, "_stratified", lambda *_: kept)
+    monkeypatch.setattr(designs, "_stratified", lambda *_: kept)
     settings = {"selectors": "dropout", "n_features": 20, "thresholds": 0.85, "n_repeats": 1}
     [(_, row)] = scm.metrics.self_projection(cells, "label", **settings).iterrows()
     with without_advice():
@@ -93,7 +90,7 @@ def test_genes_and_centroids_come_from_the_reference_part_alone(cells, monkeypat
 
 def test_splits_are_stratified_and_keep_every_type_in_the_reference():
     codes = np.random.default_rng(0).permutation(np.repeat(range(4), [100, 10, 2, 1]))
-    first, second = (_self_projection._stratified(codes, 0.7, np.random.default_rng(seed)) for seed in (0, 1))
+    first, second = (designs._stratified(codes, 0.7, np.random.default_rng(seed)) for seed in (0, 1))
     assert np.bincount(codes[first]).tolist() == np.bincount(codes[second]).tolist() == [70, 7, 1, 1]
     assert (first != second).any()
 
@@ -111,7 +108,7 @@ def test_the_table_is_tidy_and_the_object_untouched(cells):
 
 
 def test_every_selector_runs(cells):
-    results = scm.metrics.self_projection(cells, "label", selectors=SELECTORS, n_features=60, n_repeats=1)
+    results = scm.metrics.self_projection(cells, "label", selectors=SELECTOR_NAMES, n_features=60, n_repeats=1)
     results = results.set_index("selector")
     assert (results["n_genes"] == 60).all()
     assert results.loc["dropout", SCORES].tolist() == results.loc["linear", SCORES].tolist()

@@ -8,6 +8,7 @@ from scipy import sparse, stats
 from scipy.cluster import hierarchy
 
 import scanpy_scmap as scm
+from scanpy_scmap._expression import by_gene
 from scanpy_scmap._groups import rank_sums, ward
 from tests.containers import OUT_OF_CORE, in_container
 from tests.helpers import dataset, dense, golden, logged, with_matrix
@@ -159,8 +160,8 @@ def test_markers_of_logs_are_those_of_counts(toy):
 def test_same_results_from_any_container_in_batches(toy, container, tmp_path, monkeypatch):
     genes = list(toy.var_names[::5])
     markers, clusters = scm.tl.auc_markers(toy, "label"), scm.tl.cluster_cells(toy, 4, mask=genes, out=True)
-    monkeypatch.setattr(rank_sums, "VALUES_PER_PASS", toy.X.nnz // 3)
-    monkeypatch.setattr(rank_sums, "_VALUES_PER_TASK", 5000)
+    monkeypatch.setattr(by_gene, "BYTES_PER_PASS", 8 * toy.X.nnz // 3)
+    monkeypatch.setattr(by_gene, "_VALUES_PER_TASK", 5000)
     other = in_container(toy, container, tmp_path)
     pd.testing.assert_frame_equal(scm.tl.auc_markers(other, "label"), markers, check_index_type=False)
     scm.tl.cluster_cells(other, 4, mask=genes)
@@ -175,8 +176,8 @@ def test_markers_ignore_blocks_threads_and_gene_order(toy, request):
 
 def test_markers_hold_one_batch_at_a_time(toy, monkeypatch):
     held, rank_genes = [], rank_sums._rank_genes
-    monkeypatch.setattr(rank_sums, "VALUES_PER_PASS", 4000)
-    monkeypatch.setattr(rank_sums, "_rank_genes", lambda keys, *rest: held.append(len(keys)) or rank_genes(keys, *rest))
+    monkeypatch.setattr(by_gene, "BYTES_PER_PASS", 8 * 4000)
+    monkeypatch.setattr(rank_sums, "_rank_genes", lambda *parts: held.append(len(parts[1])) or rank_genes(*parts))
     scm.tl.auc_markers(toy, "label")
     assert max(held) <= 4000 + toy.n_obs
     assert sum(held) == toy.X.nnz

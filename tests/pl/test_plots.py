@@ -16,7 +16,7 @@ from scipy.cluster import hierarchy
 
 import scanpy_scmap as scm
 from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
-from scanpy_scmap.pl._dendrogram import branches
+from scanpy_scmap.pl._heatmap_figure import branches
 from tests.containers import in_container
 from tests.helpers import dataset, dense, indexed, without_advice
 

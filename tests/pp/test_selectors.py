@@ -54,7 +54,7 @@ def test_counts_normalised_values_and_logs_agree(counts, method):
 @pytest.mark.parametrize("container", ["dense", "backed-csc", "lazyzarr-csr"])
 def test_containers_and_batches(counts, method, container, tmp_path, monkeypatch):
     expected = select(counts, method)
-    monkeypatch.setattr(by_gene, "VALUES_PER_PASS", 20_000)
+    monkeypatch.setattr(by_gene, "BYTES_PER_PASS", 200_000)
     assert_same_scores(select(in_container(counts, container, tmp_path), method), expected, method)
 
 

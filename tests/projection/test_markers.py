@@ -1,13 +1,14 @@
 """The marker method's fast paths, against plain NumPy."""
 
+import anndata as ad
 import numpy as np
 import pytest
 from scipy import sparse
 
 import scanpy_scmap as scm
-from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._anndata.read import InputOptions, read_expression
 from scanpy_scmap._projection.markers import kernels
-from scanpy_scmap._projection.markers.cells import Cells, Features, arrays, largest
+from scanpy_scmap._projection.markers.cells import Sample, largest, logged
 from scanpy_scmap._projection.markers.classifier import Classifier, choose_markers
 from scanpy_scmap._projection.markers.comparison import _median_of_others
 from tests.helpers import dense, with_matrix
@@ -37,19 +38,22 @@ def test_the_factors_are_the_covariance_within_types():
 
 
 @pytest.mark.parametrize("base", [None, 2, np.e, 10])
-def test_features_and_products_match_dense_arithmetic(base):
+@pytest.mark.parametrize("layout", [sparse.csr_array, np.asarray])
+def test_features_and_products_match_dense_arithmetic(base, layout):
     rng = np.random.default_rng(0)
     x = rng.lognormal(2, 4, (9, 50)) * (rng.random((9, 50)) < 0.6)
     x[4] = 0
-    stored = Rows.from_scipy(sparse.csr_array(np.log1p(x) / np.log(base) if base else x))
-    cells, genes = Cells(stored, np.log(base or 1), 500.0), rng.permutation(50)[:21]
-    wanted = np.log1p(500 * x / np.maximum(x.sum(axis=1, keepdims=True), 1e-9))[:, genes]
-    features = Features(genes, 50)
-    np.testing.assert_allclose(features(cells).to_dense(), wanted, atol=1e-5)
-    np.testing.assert_allclose(features.table(cells.scaled()), wanted, atol=1e-5)
+    stored = ad.AnnData(layout(np.log1p(x) / np.log(base) if base else x))
+    expression = read_expression(stored, InputOptions(scale="log" if base else "linear", log_base=base))
+    shared, genes = np.arange(5, 50), rng.permutation(45)[:21]
+    wanted = np.log1p(500 * x[:, shared] / np.maximum(x[:, shared].sum(axis=1, keepdims=True), 1e-9))[:, genes]
+    conversion = expression.as_shares(shared, 500.0)
+    features = logged(expression.load(conversion.narrowed(genes)))
+    np.testing.assert_allclose(features.to_dense(), wanted, atol=1e-5)
+    np.testing.assert_allclose(Sample.load(expression, conversion).table(genes), wanted, atol=1e-5)
 
     weights, precisions = rng.random((21, 5), np.float32), rng.random(21, np.float32)
-    results = kernels.products(arrays(features(cells)), weights, precisions)
+    results = kernels.products(features.arrays, weights, precisions)
     for result, plain in zip(
         results, (wanted @ weights, wanted**2 @ precisions, np.linalg.norm(wanted, axis=1)), strict=True
     ):

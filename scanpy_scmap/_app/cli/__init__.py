@@ -6,16 +6,13 @@ import importlib
 import logging
 import signal
 import sys
-from typing import TYPE_CHECKING
+from argparse import Namespace
+from collections.abc import Sequence
 
-from scanpy_scmap._app.mistakes import BAD_INPUT, InputError, listening, one_line
-from scanpy_scmap._messages import logger
+from scanpy_scmap._app.mistakes import BAD_INPUT, InputError, collecting_remarks
+from scanpy_scmap._messages import controls_named, logger, one_line
 
-from .parser import OPTION_OF_FIELD, PROGRAM, build_parser
-
-if TYPE_CHECKING:
-    from argparse import Namespace
-    from collections.abc import Sequence
+from .parser import CONTROLS, OPTION_OF_FIELD, PROGRAM, build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Leaving by an exception removes half-written files.
     on_termination = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        _run(args)
+        with controls_named(CONTROLS):
+            _run(args)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # as after `| head`
@@ -47,6 +45,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: Namespace) -> None:
     # Each command is a module, so that none pays for another's imports.
     command = importlib.import_module(f"{__name__}.{args.command}")
-    with listening(lambda warning: print(f"scmap: warning: {warning}", file=sys.stderr)) as remarks:
+    with collecting_remarks(lambda warning: print(f"scmap: warning: {warning}", file=sys.stderr)) as remarks:
         args.remarks = remarks
         command.run(args)

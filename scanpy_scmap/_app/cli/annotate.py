@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
+from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import scanpy_scmap as scm
 from scanpy_scmap._app.annotation import annotate
-from scanpy_scmap._app.request import Indexing, Reference, Request
+from scanpy_scmap._app.request import Indexing, InputFile, ReferenceRequest, Request
 from scanpy_scmap._files.formats import stem
-from scanpy_scmap._files.writing import TABLE_ENDINGS, atomically, check_output
+from scanpy_scmap._files.writing import TABLE_ENDINGS, atomically, check_output, write_page
 from scanpy_scmap._messages import logger
-
-from .sources import source_of
-
-if TYPE_CHECKING:
-    from argparse import Namespace
 
 
 def run(args: Namespace) -> None:
@@ -30,7 +25,7 @@ def run(args: Namespace) -> None:
         from scanpy_scmap._app.report import report_body, report_page
 
         with atomically(args.report, force=args.force) as draft:
-            draft.write_text(report_page(request.title, report_body(annotation, args.remarks)), "utf-8", "replace")
+            write_page(report_page(request.title, report_body(annotation, args.remarks)), draft)
 
     assigned = annotation.labels["scmap_reason"].isna()
     written = ", ".join(str(path) for path in (*args.output, args.report) if path)
@@ -40,7 +35,7 @@ def run(args: Namespace) -> None:
 def _request(args: Namespace) -> Request:
     return Request(
         args.query.name,
-        source_of(args.query, vars(args) | {"labels": args.query_labels}),
+        InputFile.of(args.query, vars(args) | {"labels": args.query_labels}),
         _references(args),
         Indexing(args.method, args.n_top_genes, args.jobs),
         args.threshold,
@@ -50,7 +45,7 @@ def _request(args: Namespace) -> Request:
     )
 
 
-def _references(args: Namespace) -> tuple[Reference, ...]:
+def _references(args: Namespace) -> tuple[ReferenceRequest, ...]:
     described = getattr(args, "of_reference", {})
     columns = {options["groupby"] for options in described.values() if "groupby" in options}
     shared_column = columns.pop() if len(columns) == 1 else None
@@ -58,8 +53,10 @@ def _references(args: Namespace) -> tuple[Reference, ...]:
     for place, text in enumerate(args.reference):
         options = described.get(place, {})
         name, path = _name_and_path(text)
-        source = None if path is None else source_of(path, options)
-        references.append(Reference(name, source, options.get("groupby", shared_column), "centroid_table" in options))
+        source = None if path is None else InputFile.of(path, options)
+        references.append(
+            ReferenceRequest(name, source, options.get("groupby", shared_column), "centroid_table" in options)
+        )
     return tuple(references)
 
 

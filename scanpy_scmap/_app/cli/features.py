@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from argparse import Namespace
+from typing import Any
 
 import scanpy_scmap as scm
-from scanpy_scmap._app.request import DROPOUT_SELECTORS
-from scanpy_scmap._files.reading import read_data
+from scanpy_scmap._app.inputs import read_data
+from scanpy_scmap._app.request import InputFile
+from scanpy_scmap._arguments import DROPOUT_SELECTORS
 from scanpy_scmap._files.writing import TABLE_ENDINGS, atomically, check_output, write_table
 from scanpy_scmap._messages import logger
-
-from .sources import source_of
-
-if TYPE_CHECKING:
-    from argparse import Namespace
 
 
 def run(args: Namespace) -> None:
     """Select genes, and write every gene's row, best first."""
-    source = source_of(args.cells, vars(args))
+    source = InputFile.of(args.cells, vars(args))
     check_output(args.output, TABLE_ENDINGS, source.paths, force=args.force)
     select: Any = scm.pp.dropout_features if args.method in DROPOUT_SELECTORS else scm.pp.variable_features
     genes = select(

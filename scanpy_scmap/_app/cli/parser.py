@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from scanpy_scmap._app.request import DROPOUT_SELECTORS, METHODS, ORIENTATIONS, SCALES, VARIATION_SELECTORS
+from scanpy_scmap._app.request import METHODS, ORIENTATIONS
 from scanpy_scmap._app.web.limits import Limits
+from scanpy_scmap._arguments import DROPOUT_SELECTORS, SCALES, VARIATION_SELECTORS
 from scanpy_scmap._version import __version__
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 PROGRAM = "scanpy-scmap"
 OPTION_OF_FIELD = {
@@ -28,6 +27,7 @@ OPTION_OF_FIELD = {
     "cells-labels": "--labels",
     "cells-genes-in": "--genes-in",
 }
+CONTROLS = {"tl.annotate": "--method markers", "min_genes": "--min-genes"}
 _FILES = "h5ad, zarr, 10x HDF5, a 10x matrix folder, or a CSV or TSV table, gzipped or not"
 _SELECTORS = (*DROPOUT_SELECTORS, *VARIATION_SELECTORS)
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from argparse import Namespace
 
 import scanpy_scmap as scm
-
-if TYPE_CHECKING:
-    from argparse import Namespace
 
 _SHOWN = ["name", "species", "tissue", "source"]
 

@@ -6,24 +6,21 @@ import ipaddress
 import socket
 import threading
 import webbrowser
+from argparse import Namespace
 from contextlib import closing
 from dataclasses import fields
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 from scanpy_scmap._app.mistakes import blaming
 from scanpy_scmap._app.web.limits import Limits
 from scanpy_scmap._messages import warn
-
-if TYPE_CHECKING:
-    from argparse import Namespace
 
 
 def run(args: Namespace) -> None:
     """Serve until interrupted, then delete every upload and result."""
     if not (find_spec("flask") and find_spec("waitress")):
         raise ValueError('The web page needs the web extra. In the checkout, run: pip install ".[web]"')
-    from scanpy_scmap._app.web.server import create_server
+    from scanpy_scmap._app.web.app import create_server
     from scanpy_scmap._app.web.service import Service
 
     limits = Limits(**{field.name: getattr(args, field.name) for field in fields(Limits)})

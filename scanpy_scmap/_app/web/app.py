@@ -1,10 +1,15 @@
-"""The addresses of the service."""
+"""The addresses of the service, and the server that answers at them."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import logging
+import socket
+from collections.abc import Iterable
+from typing import Any
 
+import waitress
 from flask import Blueprint, Flask, abort, current_app, redirect, request, send_file, url_for
+from flask.typing import ResponseReturnValue
 from jinja2 import ChoiceLoader, PackageLoader
 from werkzeug.exceptions import HTTPException
 
@@ -15,14 +20,8 @@ from scanpy_scmap._files.formats import stem
 
 from .form import UPLOAD_FIELDS, read_form
 from .guards import guard
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from flask.typing import ResponseReturnValue
-
-    from .service import Service
-    from .tasks import Task
+from .service import Service
+from .tasks import Task
 
 _DOWNLOADS = {"labels.csv": "text/csv", "annotated.h5ad": "application/octet-stream", "report.html": "text/html"}
 _templates = templates.overlay(loader=ChoiceLoader([PackageLoader(__package__), templates.loader]))  # type: ignore[list-item]
@@ -130,3 +129,16 @@ def _job(token: str) -> Task:
 
 def _render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(limits=_service().limits, **values)
+
+
+def create_server(service: Service, listener: socket.socket, hosts: Iterable[str] = ()) -> Any:
+    """A server on that socket. Its `run` serves until interrupted."""
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a burst of uploads is no cause for alarm
+    return waitress.create_server(
+        create_app(service, hosts),
+        sockets=[listener],
+        threads=8,
+        # waitress refuses by the declared length, before the body is sent.
+        max_request_body_size=service.limits.request_bytes,
+        recv_bytes=2**20,
+    )

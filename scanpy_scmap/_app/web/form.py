@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Collection
+
+from werkzeug.datastructures import MultiDict
 
 from scanpy_scmap._app.mistakes import InputError
-from scanpy_scmap._app.request import METHODS, ORIENTATIONS, SCALES, Indexing, Reference, Request, Source
+from scanpy_scmap._app.request import METHODS, ORIENTATIONS, Indexing, InputFile, ReferenceRequest, Request
+from scanpy_scmap._arguments import SCALES
 from scanpy_scmap._files.formats import stem
 
-if TYPE_CHECKING:
-    from collections.abc import Collection
-
-    from werkzeug.datastructures import MultiDict
-
-    from .service import Service
-    from .tasks import Task
+from .service import Service
+from .tasks import Task
 
 UPLOAD_FIELDS = ("query", "query-labels", "reference", "reference-labels")
 
@@ -28,7 +26,7 @@ def read_form(form: MultiDict[str, str], service: Service) -> tuple[Request, lis
     references = _ready_references(service, form.getlist("ready"))
     if "reference" in uploads:
         source = _source(form, uploads, "reference")
-        references.insert(0, Reference(stem(uploads["reference"].name), source, form.get("groupby") or None))
+        references.insert(0, ReferenceRequest(stem(uploads["reference"].name), source, form.get("groupby") or None))
     if not references:
         raise InputError("reference", "Upload a reference, or tick a ready-made one below.")
     request = Request(
@@ -51,9 +49,9 @@ def _upload(service: Service, field: str, token: str) -> Task:
     return task
 
 
-def _source(form: MultiDict[str, str], uploads: dict[str, Task], field: str) -> Source:
+def _source(form: MultiDict[str, str], uploads: dict[str, Task], field: str) -> InputFile:
     labels = uploads.get(f"{field}-labels")
-    return Source(
+    return InputFile(
         uploads[field].path,
         labels.path if labels else None,
         genes_in=_choice(form, f"{field}-genes-in", ORIENTATIONS),
@@ -61,8 +59,8 @@ def _source(form: MultiDict[str, str], uploads: dict[str, Task], field: str) -> 
     )
 
 
-def _ready_references(service: Service, ticked: list[str]) -> list[Reference]:
-    offered = {f"published:{name}": Reference(name, field="ready") for name in service.published.index}
+def _ready_references(service: Service, ticked: list[str]) -> list[ReferenceRequest]:
+    offered = {f"published:{name}": ReferenceRequest(name, field="ready") for name in service.published.index}
     offered |= {f"folder:{name}": reference for name, reference in service.shelved.items()}
     if not offered.keys() >= set(ticked):
         raise InputError("ready", "A ticked reference is no longer offered. Reload the page.")

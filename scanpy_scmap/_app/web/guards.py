@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from flask import abort, request
-
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from flask import Flask, Response
+from flask import Flask, Response, abort, request
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HEADERS = {

@@ -4,28 +4,20 @@ from __future__ import annotations
 
 import re
 import secrets
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+
+from werkzeug.datastructures import FileStorage
 
 import scanpy_scmap as scm
 from scanpy_scmap._app.mistakes import InputError, blaming
-from scanpy_scmap._app.request import Reference, Source
+from scanpy_scmap._app.request import InputFile, ReferenceRequest, Request
 from scanpy_scmap._files.formats import ending, file_format, stem, ten_x_part
 
-from .limits import MOST_UNFINISHED
-from .tasks import Tasks, restore_names
+from .limits import MOST_UNFINISHED, Limits
+from .tasks import Task, Tasks, restore_names
 from .workers import Workers
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from pathlib import Path
-
-    from werkzeug.datastructures import FileStorage
-
-    from scanpy_scmap._app.request import Request
-
-    from .limits import Limits
-    from .tasks import Task
 
 _SHELVED = (".h5ad", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _LONGEST_NAME = 150
@@ -43,11 +35,11 @@ class Service:
         self.published = scm.datasets.list_references()
 
     @property
-    def shelved(self) -> dict[str, Reference]:
+    def shelved(self) -> dict[str, ReferenceRequest]:
         """The indexes that the folder of references holds now, by file name."""
         paths = sorted(self._shelf.absolute().iterdir()) if self._shelf else ()
         return {
-            path.name: Reference(stem(path.name), Source(path), None, ending(path.name) != ".h5ad", "ready")
+            path.name: ReferenceRequest(stem(path.name), InputFile(path), None, ending(path.name) != ".h5ad", "ready")
             for path in paths
             if ending(path.name) in _SHELVED and path.is_file() and not path.name.startswith(".")
         }

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from scanpy_scmap._anndata.indexes import held_methods
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._app import example
-from scanpy_scmap._app.annotation import annotate, likely_clusters
-from scanpy_scmap._app.mistakes import InputError, blaming, listening, reading
+from scanpy_scmap._app.annotation import annotate
+from scanpy_scmap._app.inputs import group_columns, likely_clusters, read_data
+from scanpy_scmap._app.mistakes import InputError, blaming, collecting_remarks
 from scanpy_scmap._app.references import has_cells
 from scanpy_scmap._app.report import report_body, report_page
-from scanpy_scmap._app.request import Source
+from scanpy_scmap._app.request import METHODS, InputFile, Request
 from scanpy_scmap._files.cell_tables import column_names
-from scanpy_scmap._files.formats import format_of
-from scanpy_scmap._files.reading import group_columns, read_data
-from scanpy_scmap._files.screening import reason_to_refuse
+from scanpy_scmap._files.formats import format_of, naming_damage
+from scanpy_scmap._files.screening import links_elsewhere, unpacked_size
 from scanpy_scmap._files.tables import read_text
-from scanpy_scmap._files.writing import write_h5ad
+from scanpy_scmap._files.writing import write_h5ad, write_page
+from scanpy_scmap._messages import controls_named
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from pathlib import Path
+from .limits import GB, USE_THE_COMMAND
 
-    from scanpy_scmap._app.request import Request
+Announce = Callable[[str], object]
 
-    Announce = Callable[[str], object]
+_CONTROLS = {"tl.annotate": f"the method {METHODS['markers']!r}"}
 
 
 def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: float) -> dict[str, Any]:
@@ -33,10 +34,17 @@ def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: floa
     announce("Checking the file")
     with blaming(field):
         kind = format_of(path)
-    with reading(field, path.name, kind):
-        refusal = reason_to_refuse(path, unpacked_gb)
-    if refusal is not None:
-        raise InputError(field, refusal)
+    with blaming(field), naming_damage(path.name, kind):
+        is_linked = links_elsewhere(path)
+        is_too_large = not is_linked and unpacked_size(path, unpacked_gb * GB) > unpacked_gb * GB
+    if is_linked:
+        raise InputError(
+            field,
+            "This file links to data stored elsewhere, which the server does not follow. "
+            "Read it and save it again as one whole file.",
+        )
+    if is_too_large:
+        raise InputError(field, f"Unpacked, this is over the limit of {unpacked_gb:g} GB. {USE_THE_COMMAND}")
 
     if field.endswith("-labels"):
         with blaming(field):
@@ -44,7 +52,7 @@ def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: floa
         return _offer(f"{len(labels):,} rows", column_names(labels)[-max(labels.shape[1] - 1, 1) :])
     if kind in ("table", "10x matrix"):  # these have no columns to offer, and are slow to read twice
         return _offer(kind, []) | {"table": kind == "table"}
-    adata = read_data(Source(path), field).adata
+    adata = read_data(InputFile(path), field).adata
     if field == "reference" and (methods := held_methods(adata, KEY)) and not has_cells(adata):
         return _offer(f"a saved index ({', '.join(methods)})", []) | {"index": True}
     return _offer(f"{adata.n_obs:,} cells, {adata.n_vars:,} genes", group_columns(adata.obs))
@@ -59,7 +67,7 @@ def write_example(announce: Announce, path: Path, field: str, unpacked_gb: float
 
 def run_job(announce: Announce, request: Request, folder: Path, restore_names: Callable[[str], str]) -> dict[str, Any]:
     """Label the query, and leave the downloads and the page's sections in `folder`."""
-    with listening() as remarks:
+    with controls_named(_CONTROLS), collecting_remarks() as remarks:
         annotation = annotate(request, for_report=True, announce=announce)
         announce("Saving the labels")
         annotation.save(folder / "labels.csv")
@@ -68,8 +76,8 @@ def run_job(announce: Announce, request: Request, folder: Path, restore_names: C
         remarks.notes[:] = map(restore_names, remarks.notes)
         remarks.warnings[:] = map(restore_names, remarks.warnings)
         body = report_body(annotation, remarks)
-    (folder / "sections.html").write_text(body, "utf-8")
-    (folder / "report.html").write_text(report_page(request.title, body), "utf-8")
+    write_page(body, folder / "sections.html")
+    write_page(report_page(request.title, body), folder / "report.html")
     return {}
 
 

@@ -14,19 +14,16 @@ import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stderr, suppress
-from typing import TYPE_CHECKING, Any
+from multiprocessing.connection import Connection
+from typing import Any
 
 import psutil
 
-from scanpy_scmap._app.mistakes import InputError, one_line
+from scanpy_scmap._app.mistakes import InputError
+from scanpy_scmap._messages import one_line
 
-from .limits import GB, USE_THE_COMMAND
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
-    from .limits import Limits
-    from .tasks import Task
+from .limits import GB, USE_THE_COMMAND, Limits
+from .tasks import Task
 
 _WORK = "scanpy_scmap._app.web.work"
 _CHECK_SECONDS = 0.1

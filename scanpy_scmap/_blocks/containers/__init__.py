@@ -1,17 +1,14 @@
-"""How each container gives up its rows."""
+"""A reader of row blocks for each kind of container."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .csc import CscSource
-from .memory import CsrSource, DenseSource
-
-if TYPE_CHECKING:
-    from .source import Source
+from .memory import open_in_memory
+from .source import Source
 
 
 def open_source(x: Any) -> Source:
@@ -24,10 +21,8 @@ def open_source(x: Any) -> Source:
         )
     if x.dtype.kind not in "biuf":
         raise TypeError(f"The matrix holds values of type {x.dtype}, not numbers. Convert it with .astype('float32').")
-    if isinstance(x, np.ndarray):
-        return DenseSource(x)
-    if sparse.issparse(x):
-        return CscSource(x) if x.format == "csc" else CsrSource(x.tocsr())
+    if isinstance(x, np.ndarray) or sparse.issparse(x):
+        return open_in_memory(x)
     if library == "dask":
         from .dask import open_dask
 

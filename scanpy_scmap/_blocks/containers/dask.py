@@ -5,9 +5,10 @@ from __future__ import annotations
 import pickle
 import warnings
 from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 import dask
@@ -16,19 +17,14 @@ from dask.base import get_scheduler
 from scipy import sparse
 
 from scanpy_scmap._blocks.progress import with_progress
+from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._blocks.threads import single_threaded_blas, thread_count
+from scanpy_scmap._types import Array
 
-from . import open_source
+from .memory import open_in_memory
 from .source import SAMPLE_RUNS, Source, rows_per_block
 from .stored_array import refuse_holes
 from .transposed import TransposedSource
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
 
 R = TypeVar("R")
 
@@ -62,7 +58,7 @@ class DaskSource(Source):
         self.affordable_runs = min(max(len(self._chunks) // 64, 8), SAMPLE_RUNS)
 
     def map(
-        self, function: Callable[[Block, slice], R], rows: NDArray[Any] | None, n_jobs: int | None, description: str
+        self, function: Callable[[Block, slice], R], rows: Array | None, n_jobs: int | None, description: str
     ) -> Iterator[R]:
         # As a node of its own, the function and the index inside it travel to each worker once.
         work = dask.delayed(_Work(function, self._from_store), name=f"scmap-work-{uuid4().hex}", traverse=False)
@@ -85,7 +81,7 @@ class _Work(Generic[R]):
     from_store: bool
 
 
-def _run(work: _Work[R], rows: NDArray[Any] | None, offset: int, *chunks: Any) -> list[R]:
+def _run(work: _Work[R], rows: Array | None, offset: int, *chunks: Any) -> list[R]:
     """Work through one row of chunks in blocks, as for any matrix in memory."""
 
     def apply(block: Block, span: slice) -> R:
@@ -94,7 +90,7 @@ def _run(work: _Work[R], rows: NDArray[Any] | None, offset: int, *chunks: Any) -
     parts = [_checked(chunk, work.from_store) for chunk in chunks]
     if len(parts) > 1:
         parts = [sparse.hstack(parts, format="csr") if sparse.issparse(parts[0]) else np.hstack(parts)]
-    return list(open_source(parts[0]).map(apply, rows, 1, ""))
+    return list(open_in_memory(parts[0]).map(apply, rows, 1, ""))
 
 
 def _checked(chunk: Any, from_store: bool) -> Any:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from scanpy_scmap._blocks.dense import DenseRows
-from scanpy_scmap._blocks.rows import Rows, unsigned
+from scanpy_scmap._blocks.rows import DenseRows, Rows, unsigned
+from scanpy_scmap._types import Array
 
-from .csc import CscSource
-from .source import ThreadedSource, rows_per_block, spans_between
+from .memory import CscSource
+from .source import Source, ThreadedSource, rows_per_block, spans_of_size
 from .stored_array import StoredArray, refuse_holes
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .source import Source
+from .transposed import TransposedSource
 
 # A chunk that straddles two blocks is decompressed twice, so a block spans many, within these bounds.
 _CHUNKS_PER_BLOCK = 16
@@ -32,16 +28,13 @@ def open_disk(x: Any) -> Source:
     if x.format == "csr":
         return DiskCsrSource(x.group, x.shape)
     columns = DiskCsrSource(x.group, x.shape[::-1])  # a CSC matrix is its transpose's CSR
-    edges = np.flatnonzero(np.diff(columns.indptr[:-1] // COLUMN_BATCH_VALUES)) + 1
-    batches = spans_between([0, *edges.tolist(), x.shape[1]])
+    batches = spans_of_size(np.diff(columns.indptr), COLUMN_BATCH_VALUES)
 
     def read_columns(batch: slice) -> Any:
         return columns.read(range(batch.start, batch.stop)).to_scipy().T
 
     if len(batches) == 1:
         return CscSource(read_columns(batches[0]))
-    from .transposed import TransposedSource
-
     return TransposedSource(read_columns, batches, x.shape, x.dtype)
 
 
@@ -57,7 +50,7 @@ class DiskCsrSource(ThreadedSource):
         n_values = np.clip(_CHUNKS_PER_BLOCK * self._data.chunk_rows, _LEAST_BLOCK_VALUES, _MOST_BLOCK_VALUES)
         self.block_rows = rows_per_block(int(n_values), self.indptr[-1], shape[0])
 
-    def read(self, rows: range | NDArray[Any]) -> Rows:
+    def read(self, rows: range | Array) -> Rows:
         if not isinstance(rows, range):
             gaps = self.indptr[rows[1:]] - self.indptr[rows[:-1] + 1]
             runs = np.split(rows, np.flatnonzero(gaps > max(self._data.chunk_rows, 2**16)) + 1)
@@ -78,7 +71,7 @@ class DiskDenseSource(ThreadedSource):
         whole_chunks = max(wanted // self._x.chunk_rows, 1) * self._x.chunk_rows
         self.block_rows = min(whole_chunks, rows_per_block(_MOST_DENSE_BLOCK_VALUES, x.shape[1], 1))
 
-    def read(self, rows: range | NDArray[Any]) -> DenseRows:
+    def read(self, rows: range | Array) -> DenseRows:
         first = int(rows[0])
         block = DenseRows(self._x.read(first, int(rows[-1]) + 1))
         return block if len(block) == len(rows) else block.take(np.asarray(rows) - first)

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from scanpy_scmap._blocks.progress import with_progress
+from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._blocks.threads import thread_map
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
+from scanpy_scmap._types import Array
 
 R = TypeVar("R")
 
@@ -36,7 +32,7 @@ class Source(ABC):
 
     @abstractmethod
     def map(
-        self, function: Callable[[Block, slice], R], rows: NDArray[Any] | None, n_jobs: int | None, description: str
+        self, function: Callable[[Block, slice], R], rows: Array | None, n_jobs: int | None, description: str
     ) -> Iterator[R]:
         """Yield `function(block, its place among the rows)` for the given rows, or all, in order."""
 
@@ -47,11 +43,11 @@ class ThreadedSource(Source):
     block_rows: int
 
     @abstractmethod
-    def read(self, rows: range | NDArray[Any]) -> Block:
+    def read(self, rows: range | Array) -> Block:
         """The given rows."""
 
     def map(
-        self, function: Callable[[Block, slice], R], rows: NDArray[Any] | None, n_jobs: int | None, description: str
+        self, function: Callable[[Block, slice], R], rows: Array | None, n_jobs: int | None, description: str
     ) -> Iterator[R]:
         def apply(span: slice) -> R:
             return function(self.read(range(span.start, span.stop) if rows is None else rows[span]), span)
@@ -67,6 +63,12 @@ class ThreadedSource(Source):
 def spans_between(edges: list[int]) -> list[slice]:
     """The non-empty slices from each edge to the next."""
     return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
+
+
+def spans_of_size(sizes: Array, budget: float) -> list[slice]:
+    """Runs of consecutive items whose sizes add up to about `budget`."""
+    edges = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // budget)) + 1
+    return spans_between([0, *edges.tolist(), len(sizes)])
 
 
 def rows_per_block(values_per_block: int, n_values: int, n_rows: int) -> int:

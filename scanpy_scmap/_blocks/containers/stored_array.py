@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import zlib
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import h5py
 import numpy as np
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from scanpy_scmap._types import Array
 
 _CUT_SHORT = "The matrix cannot be read: its file is cut short or damaged. Copy or write it again."
 _GZIP, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
@@ -30,7 +29,7 @@ class StoredArray:
             properties = array.id.get_create_plist()
             self._filters = [properties.get_filter(i)[0] for i in range(properties.get_nfilters())]
 
-    def read(self, start: int, stop: int) -> NDArray[Any]:
+    def read(self, start: int, stop: int) -> Array:
         """The rows from `start` up to `stop`."""
         try:
             gzipped = self._filters in ([_GZIP], [_SHUFFLE, _GZIP])
@@ -43,7 +42,7 @@ class StoredArray:
             refuse_if_shortened(self._file)
         return values
 
-    def _inflate(self, start: int, stop: int) -> NDArray[Any]:
+    def _inflate(self, start: int, stop: int) -> Array:
         """Decompress in this thread. HDF5 would do it under h5py's lock, on one core."""
         array = self._array
         chunks, dtype, others = array.chunks, array.dtype, array.shape[1:]
@@ -60,7 +59,7 @@ class StoredArray:
                 target[...] = chunk[(slice(first - corner[0], last - corner[0]), *map(slice, target.shape[1:]))]
         return values
 
-    def _chunk(self, corner: tuple[int, ...]) -> NDArray[Any] | None:
+    def _chunk(self, corner: tuple[int, ...]) -> Array | None:
         """One chunk, or None for one that was never written or not compressed, which HDF5 must read."""
         array = self._array
         try:
@@ -83,7 +82,7 @@ def refuse_if_shortened(file: h5py.File) -> None:
         raise OSError(_CUT_SHORT)
 
 
-def refuse_holes(*arrays: NDArray[Any]) -> None:
+def refuse_holes(*arrays: Array) -> None:
     """Catch a sparse matrix that lacks chunks, which both formats read as zeros without complaint."""
     for array in arrays:
         stretches = array[: len(array) - len(array) % _HOLE].reshape(-1, _HOLE)

@@ -5,21 +5,18 @@ from __future__ import annotations
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._types import Array
 
 from .source import ThreadedSource, rows_per_block
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from numpy.typing import NDArray
 
 # A block is pieced together from every batch of columns, which pays only for large blocks.
 _BLOCK_VALUES = 2**23
@@ -40,7 +37,7 @@ class TransposedSource(ThreadedSource):
         ]
         self.block_rows = rows_per_block(_BLOCK_VALUES, sum(piece.n_values for piece in self._pieces), shape[0])
 
-    def read(self, rows: range | NDArray[Any]) -> Rows:
+    def read(self, rows: range | Array) -> Rows:
         first, stop = int(rows[0]), int(rows[-1]) + 1
         block = Rows.from_scipy(sparse.hstack([piece.read(first, stop) for piece in self._pieces], format="csr"))
         return block if len(block) == len(rows) else block.take(np.asarray(rows) - first)
@@ -66,6 +63,6 @@ class _Piece:
         data, indices = (self._range(name, int(indptr[0]), int(indptr[-1])) for name in ("data", "indices"))
         return sparse.csr_array((data, indices, indptr - indptr[0]), shape=(stop - first, self._n_columns))
 
-    def _range(self, name: str, start: int, stop: int) -> NDArray[Any]:
+    def _range(self, name: str, start: int, stop: int) -> Array:
         dtype = self._dtypes[name]
         return np.fromfile(self._path.with_suffix(f".{name}"), dtype, stop - start, offset=start * dtype.itemsize)

@@ -5,24 +5,24 @@ from __future__ import annotations
 import math
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from scanpy_scmap._blocks.threads import thread_count
 from scanpy_scmap._messages import logger
+from scanpy_scmap._types import Positions
 
 try:
     import faiss
 except ImportError as error:
     raise ImportError("approximate=True needs faiss. Install it with: pip install faiss-cpu") from error
 
-if TYPE_CHECKING:
-    from collections.abc import Iterator
+from collections.abc import Iterator
 
-    from numpy.typing import NDArray
+from numpy.typing import NDArray
 
-    from .exact import ExactSearch
+from .exact import ExactSearch
 
 FEWEST_CELLS = 10_000
 """Below this, the exact search is done before faiss is ready."""
@@ -42,7 +42,7 @@ class ApproximateSearch:
     candidates_per_neighbor: int = _FIRST_CANDIDATES_PER_NEIGHBOR
     recall: float = 0.0
 
-    def candidates(self, queries: NDArray[np.float64], n_neighbors: int) -> NDArray[np.intp]:
+    def candidates(self, queries: NDArray[np.float64], n_neighbors: int) -> Positions:
         """Cells among which each unit-length query's nearest probably are."""
         singles = self.exact.on_used_genes(queries)
         with _threads(1):  # blocks of the query already run side by side

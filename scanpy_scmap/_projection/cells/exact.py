@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._blocks.selection import positions_in
+from scanpy_scmap._blocks.rows import Rows, positions_in
+from scanpy_scmap._projection.index import IndexedCells
+from scanpy_scmap._types import Array, Positions
 
 from . import kernels
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._projection.index import Cells
 
 TILE_CELLS = 1024
 _TILE_VALUES = 2**21
@@ -25,11 +22,11 @@ _SPARE_CANDIDATES = 6
 class ExactSearch:
     """The reference cells on the genes in use. They stay sparse: only the tile at hand is dense."""
 
-    def __init__(self, cells: Cells, used: NDArray[np.intp]) -> None:
+    def __init__(self, cells: IndexedCells, used: Positions) -> None:
         rows = Rows.from_scipy(cells.values)
         places = positions_in(used, rows.n_columns)
         self.used = used
-        self._rows = (rows.data, rows.indices, rows.indptr)
+        self._rows = rows.arrays
         self._codes = cells.codes
         self._places = np.where(places < 0, len(used), places).astype(np.uint32)
         self._norms = np.empty(len(rows))
@@ -37,7 +34,7 @@ class ExactSearch:
         self.searchable = np.flatnonzero(self._norms)
         """The cells that express any of the genes; the others have no cosine."""
 
-    def unit_rows(self, cells: NDArray[np.intp], buffer: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
+    def unit_rows(self, cells: Positions, buffer: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
         """Searchable cells on the genes in use, at length 1."""
         dense = np.empty((len(cells), len(self.used)), np.float32) if buffer is None else buffer[: len(cells)]
         kernels.fill_unit_rows(self._rows, self._norms, cells, self._places, dense)
@@ -49,7 +46,7 @@ class ExactSearch:
 
     def candidates(
         self, queries: NDArray[np.float64], n_neighbors: int, by_type: NDArray[np.float32] | None = None
-    ) -> NDArray[np.intp]:
+    ) -> Positions:
         """Cells among which each unit-length query's nearest are. `by_type` receives its best cosine by type."""
         shape = (len(queries), n_neighbors + _SPARE_CANDIDATES)
         best_scores, best_cells = np.full(shape, -np.inf, np.float32), np.full(shape, -1)
@@ -65,7 +62,7 @@ class ExactSearch:
                 kernels.keep_best_by_type(scores, self._codes[cells], by_type)
         return best_cells
 
-    def nearest(self, queries: NDArray[np.float64], candidates: NDArray[Any], n_neighbors: int) -> tuple[Any, Any]:
+    def nearest(self, queries: NDArray[np.float64], candidates: Array, n_neighbors: int) -> tuple[Any, Any]:
         """The best candidates and their cosines, best first and ties to the earlier cell; padded with -1 and NaN."""
         shape = (len(queries), n_neighbors)
         similarities, neighbors = np.full(shape, -np.inf), np.full(shape, -1)

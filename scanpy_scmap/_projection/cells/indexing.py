@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import sparse
 
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._projection.index import Annotation, Cells, Index
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.conversion import Conversion
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._projection.index import Index, IndexedCells, Transferable
+from scanpy_scmap._types import Positions
 
 _BYTES_PER_VALUE = 10  # a float32 and its gene, and a margin for the estimate
 _ALWAYS_FITS = 2**28
 
 
 def build_index(
-    reference: Expression, labels: Labels | None, features: NDArray[np.intp], annotations: dict[str, Annotation]
+    reference: Expression, labels: Labels | None, features: Positions, annotations: dict[str, Transferable]
 ) -> Index:
     """The log values of the features in every cell. With `labels`, every cell has one."""
     conversion = reference.as_log(features)
@@ -37,16 +29,16 @@ def build_index(
             f"An index of {reference.n_obs:,} cells on {len(features):,} genes",
             "Index fewer cells with max_cells_per_type or mask_obs, or fewer genes.",
         )
-    blocks = reference.map(partial(_features, conversion), "Indexing cells")
+    blocks = reference.map_rows(conversion, _compact, "Indexing cells")
     values = sparse.csr_matrix(Rows.gather(blocks, reference.n_obs, np.float32).to_scipy())
     rows = np.arange(reference.n_obs) if reference.cells is None else reference.cells
     codes = np.zeros(reference.n_obs, np.int32) if labels is None else labels.codes.astype(np.int32)
     types, colors = (as_text([]), as_text([])) if labels is None else (labels.types, labels.colors)
-    cells = Cells(values, codes, as_text(reference.obs_names[rows]), rows, annotations)
+    cells = IndexedCells(values, codes, as_text(reference.obs_names[rows]), rows, annotations)
     return Index("cells", reference.genes.take(features), types, colors, reference.log_scale, {}, cells=cells)
 
 
-def _features(conversion: Conversion, block: Block, _: slice) -> Rows:
-    values = sparse.csr_matrix(conversion(block).to_scipy(), dtype=np.float32, copy=True)
+def _compact(rows: Rows) -> Rows:
+    values = sparse.csr_matrix(rows.to_scipy(), dtype=np.float32, copy=True)
     values.sort_indices()
     return Rows.from_scipy(values)

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
-
-Array = NDArray[Any]
-Csr = tuple[Array, Array, Array]
+from scanpy_scmap._types import Array, Csr
 
 _RUN = 64
 

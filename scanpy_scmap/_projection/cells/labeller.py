@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.memory import require_memory
-from scanpy_scmap._projection.labelling import Labeller, Matches
+from scanpy_scmap._blocks.rows import Block, Rows
+from scanpy_scmap._expression.conversion import Conversion
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.matching import GeneMatch
+from scanpy_scmap._projection.index import Index
+from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
+from scanpy_scmap._types import Positions
 
+from .approximate import ApproximateSearch
 from .exact import ExactSearch
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._expression.conversion import Conversion
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.matching import GeneMatch
-    from scanpy_scmap._projection.index import Index
-    from scanpy_scmap._projection.labelling import Settings
-
-    from .approximate import ApproximateSearch
 
 THRESHOLD = 0.5
 _QUERY_VALUES = 2**21  # of the dense part of a block
@@ -61,7 +55,7 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
 class CellLabeller(Labeller):
     """Finds neighbours, as positions among the index's cells, and sees whether the nearest share a type."""
 
-    used: NDArray[np.intp]
+    used: Positions
     codes: NDArray[np.int32]
     n_types: int
     settings: Settings

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._projection.index import Annotation
+from scanpy_scmap._projection.index import Transferable
+from scanpy_scmap._types import Array, Positions
 
 _BLOCK_VALUES = 2**21
 
 
-def transfer(annotation: Annotation, neighbors: NDArray[np.intp]) -> Annotation:
+def transfer(annotation: Transferable, neighbors: Positions) -> Transferable:
     """The neighbours' commonest category, or their median. Missing values take no part.
 
     A mean would put a cell with a stray neighbour into the empty space between two clusters of a map.
@@ -32,7 +29,7 @@ def transfer(annotation: Annotation, neighbors: NDArray[np.intp]) -> Annotation:
     return replace(annotation, values=np.concatenate(parts))
 
 
-def _median(values: NDArray[Any]) -> NDArray[Any]:
+def _median(values: Array) -> Array:
     """Along the second axis. `np.nanmedian` is many times slower, and warns of cells without any value."""
     values.sort(axis=1)
     n_known = np.count_nonzero(~np.isnan(values), axis=1, keepdims=True)
@@ -40,7 +37,7 @@ def _median(values: NDArray[Any]) -> NDArray[Any]:
     return (low + high) / 2
 
 
-def _commonest(codes: NDArray[Any]) -> NDArray[Any]:
+def _commonest(codes: Array) -> Array:
     """Of equally common categories, that of the nearer neighbour."""
     counts = sum(codes == codes[:, [i]] for i in range(codes.shape[1])) * (codes >= 0)
     return codes[np.arange(len(codes)), counts.argmax(axis=1)]

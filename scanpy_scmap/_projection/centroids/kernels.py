@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._types import Array
 
-Array = NDArray[Any]
 Workspace = tuple[Array, Array]
 
 _TILE = 32  # cells multiplied at once: their dense values and ranks stay in the cache

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scanpy_scmap._messages import listing, warn
-from scanpy_scmap._projection.labelling import Labeller, Matches
+from scanpy_scmap._blocks.rows import Block, Rows
+from scanpy_scmap._expression.conversion import Conversion
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.matching import GeneMatch
+from scanpy_scmap._messages import control, listing, warn
+from scanpy_scmap._projection.index import Index
+from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
+from scanpy_scmap._types import Flags, Positions
 
 from . import kernels
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.conversion import Conversion
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.matching import GeneMatch
-    from scanpy_scmap._projection.index import Index
-    from scanpy_scmap._projection.labelling import Settings
 
 THRESHOLD = 0.7
 # On fewer cells, dropping the features that none expresses would throw away most of the evidence.
@@ -42,7 +38,7 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
     if filters_zeros:
         for size in (256, max(query.n_obs // 16, 4096)):
             sample = query.take(query.matrix.cheap_sample(size))
-            detected = np.any(list(sample.map(partial(_detected, conversion))), axis=0)
+            detected = np.any(list(sample.map_rows(conversion, _detected)), axis=0)
             used = np.flatnonzero(detected)
             if len(used) == len(match.found) or size >= query.n_obs:
                 break
@@ -58,7 +54,7 @@ class CentroidLabeller(Labeller):
     match: GeneMatch
     settings: Settings
     conversion: Conversion
-    used: NDArray[np.intp]
+    used: Positions
     filters_zeros: bool
     precision: type[np.floating[Any]]
     """Of the matrix products: single for single-precision input, which halves their time."""
@@ -72,7 +68,7 @@ class CentroidLabeller(Labeller):
 
     def __call__(self, block: Block, cells: slice) -> Matches:  # noqa: ARG002
         rows = self.conversion(block)
-        detected = kernels.detected_genes(rows.indices, rows.n_columns) if self.filters_zeros else None
+        detected = _detected(rows) if self.filters_zeros else None
         n_cells = len(rows)
         nearest, similarity = np.full(n_cells, -1, np.int32), np.full(n_cells, np.nan)
         ambiguous = np.zeros(n_cells, np.bool_)
@@ -80,7 +76,7 @@ class CentroidLabeller(Labeller):
         # A feature outside those in use voids this pass; only what was detected still matters.
         if len(self._varying) and (detected is None or self._in_use[detected].all()):
             kernels.match_cells(
-                (rows.data, rows.indices, rows.indptr),
+                rows.arrays,
                 (len(self.used), self._varying, *self._prepared),
                 (self.settings.flavor == "paper", _TIES[self.precision]),
                 (nearest, similarity, ambiguous, scores),
@@ -98,7 +94,7 @@ class CentroidLabeller(Labeller):
         constant = np.delete(self.index.types, self._varying)
         cause = (
             f"constant on the {len(self.used):,} features in use, as happens when medians vanish on shallow counts. "
-            "tl.annotate needs no medians."
+            f"Use {control('tl.annotate')}, which needs no medians."
         )
         if not len(self._varying):
             raise ValueError(f"No cell can be labelled: every centroid is {cause}")
@@ -107,13 +103,12 @@ class CentroidLabeller(Labeller):
         return {}
 
 
-def _detected(conversion: Conversion, block: Block, _: slice) -> NDArray[np.bool_]:
-    rows = conversion(block)
+def _detected(rows: Rows) -> Flags:
     return kernels.detected_genes(rows.indices, rows.n_columns)
 
 
 def _prepare(
-    centroids: NDArray[np.float64], in_use: NDArray[np.bool_], precision: type[np.floating[Any]]
+    centroids: NDArray[np.float64], in_use: Flags, precision: type[np.floating[Any]]
 ) -> tuple[Any, Any, Any, Any]:
     """Unit-length centred values and ranks, and what turns a product with the former into a cosine."""
     ranks = kernels.ranks_of_rows(np.ascontiguousarray((centroids - min(centroids.min(), 0)).T)).T

@@ -5,17 +5,14 @@ Probabilities miss them. Between two distant types, the least lean to one side l
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
+from scanpy_scmap._types import Floats, Positions
+
+from .classifier import Classifier
 from .comparison import PSEUDOCOUNT
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .cells import Floats, Positions
-    from .classifier import Classifier
 
 LEAST_SHARE = 0.3
 """A blend has at least this much of each type's own markers."""

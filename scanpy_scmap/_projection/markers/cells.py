@@ -2,69 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from scanpy_scmap._blocks.rows import Rows, offsets
+from scanpy_scmap._blocks.rows import Rows, Selection, offsets
 from scanpy_scmap._blocks.threads import thread_map
+from scanpy_scmap._expression.conversion import Conversion
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.moments import Sums, add_sums, sum_by_gene
+from scanpy_scmap._types import Floats, Positions
 
 from . import kernels
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.expression import Expression
-
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Positions: TypeAlias = NDArray[np.intp]
-
 TOTAL = 1e4
 """What a reference cell's values sum to. All levels in this package are on that scale."""
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A block's values as they were stored. The kernels un-log and scale them on the way, which spares a pass."""
-
-    rows: Rows
-    ln_base: float
-    """The natural log of the logs' base; 0 for linear values."""
-    total: float
-    """What each cell's linear values are brought to."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def take(self, cells: Positions) -> Cells:
-        return replace(self, rows=self.rows.take(cells))
-
-    def scaled(self) -> Rows:
-        """The levels of all genes, in single precision."""
-        return replace(self.rows, data=kernels.scaled(self.rows.data, self.rows.indptr, self.ln_base, self.total))
-
-
-class Reader:
-    """Reads blocks as `Cells` on the given genes."""
-
-    def __init__(self, expression: Expression, genes: Positions, total: float) -> None:
-        conversion = expression.as_linear(genes, guess_base=True)
-        defers = conversion.from_base is not None and not conversion.selection.merges
-        self._conversion = replace(conversion, from_base=None) if defers else conversion
-        self._ln_base = float(np.log(conversion.from_base or 1)) if defers else 0.0
-        self._total = total
-
-    def __call__(self, block: Block) -> Cells:
-        return Cells(self._conversion(block), self._ln_base, self._total)
-
-
-def arrays(rows: Rows) -> kernels.Csr:
-    """As kernels take them."""
-    return rows.data, rows.indices, rows.indptr
 
 
 def log1p(values: Floats) -> Floats:
@@ -89,27 +42,6 @@ def largest(scores: Floats, n: int) -> Positions:
     return np.flatnonzero(scores > max(cut, 0))
 
 
-class Features:
-    """Picks a few genes, and logs their levels."""
-
-    def __init__(self, genes: Positions, n_genes: int) -> None:
-        self._n_features = len(genes)
-        self._slots = np.full(n_genes, len(genes), np.uint16)
-        self._slots[genes] = np.arange(len(genes))
-
-    def __call__(self, cells: Cells) -> Rows:
-        levels, slots, indptr = kernels.scaled_features(
-            arrays(cells.rows), cells.ln_base, cells.total, self._slots, self._n_features
-        )
-        return Rows(log1p(levels), slots, indptr, self._n_features)
-
-    def table(self, levels: Rows) -> Floats:
-        """Cells x features, from cells that are already scaled."""
-        dense = np.zeros((len(levels), self._n_features + 1), np.float32)
-        kernels.scatter(arrays(levels), self._slots, dense)
-        return log1p(dense[:, :-1])
-
-
 @dataclass(frozen=True)
 class Sample:
     """A bounded number of scaled cells, in memory. They stay in their blocks, which threads can share out."""
@@ -121,13 +53,15 @@ class Sample:
         return sum(map(len, self.blocks))
 
     @classmethod
-    def load(cls, expression: Expression, reader: Reader) -> Sample:
+    def load(cls, expression: Expression, conversion: Conversion) -> Sample:
         """Read all of `expression`."""
-        return cls(list(expression.map(partial(_scaled_block, reader), "Sampling cells")), expression.matrix.n_jobs)
+        return cls(list(expression.map_rows(conversion, _compact, "Sampling cells")), expression.matrix.n_jobs)
 
-    def table(self, features: Features) -> Floats:
-        """Cells x features."""
-        return np.concatenate(list(thread_map(features.table, self.blocks, self.n_jobs)))
+    def table(self, genes: Positions) -> Floats:
+        """Cells x the given genes, logged."""
+        selection = Selection.of(genes, self.blocks[0].n_columns)
+        tables = thread_map(lambda rows: log1p(rows.select(selection).to_dense(np.float32)), self.blocks, self.n_jobs)
+        return np.concatenate(list(tables))
 
     def steps(self) -> Floats:
         """What one count is worth in each cell, taken to be its smallest value."""
@@ -136,11 +70,9 @@ class Sample:
     def log_moments(self) -> tuple[Floats, Floats]:
         """Each gene's mean and variance of logs."""
         table = np.zeros((self.blocks[0].n_columns, 3))
-        for places, sums in thread_map(
-            lambda rows: moments(rows, np.zeros(len(rows), np.intp)), self.blocks, self.n_jobs
-        ):
-            kernels.add_at(table, places, sums)
-        _, means, squares = table.T / len(self)
+        for sums in thread_map(log_sums, self.blocks, self.n_jobs):
+            add_sums(table, sums)
+        means, squares, _ = table.T / len(self)
         return means, squares - means**2
 
     def means(self, groups: Positions) -> list[Floats]:
@@ -160,12 +92,15 @@ class Sample:
         return list(thread_map(mean_of, transforms, self.n_jobs))
 
 
-def moments(levels: Rows, groups: Positions) -> tuple[Positions, Floats]:
-    """See `kernels.sparse_moments`."""
-    order = np.argsort(groups, kind="stable")
-    return kernels.sparse_moments(arrays(levels), log1p(levels.data), groups, order, levels.n_columns)
+def logged(levels: Rows) -> Rows:
+    """The same cells with `log1p` of their levels."""
+    return replace(levels, data=log1p(levels.data))
 
 
-def _scaled_block(reader: Reader, block: Block, _: slice) -> Rows:
-    levels = reader(block).scaled()
+def log_sums(levels: Rows, groups: Positions | None = None) -> Sums:
+    """For each group and gene, the number of values and the sums of their logs, their squared logs and themselves."""
+    return sum_by_gene(logged(levels), levels.data, groups)
+
+
+def _compact(levels: Rows) -> Rows:
     return replace(levels, indices=levels.indices.copy())  # they lie in a buffer with room to spare

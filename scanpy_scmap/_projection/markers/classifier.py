@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .cells import Floats, Positions, largest, lengths, unit_length
+from scanpy_scmap._types import Floats, Positions
+
+from .cells import largest, lengths, unit_length
 
 N_MARKERS = 600
 MARKERS_PER_TYPE, MOST_MARKERS = 20, 3_000

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .cells import Floats, Positions
+from scanpy_scmap._types import Flags, Floats, Positions
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .cells import Sample
+from .cells import Sample
 
 PSEUDOCOUNT = 0.5
 """Levels below this, in 10,000, count as off."""
@@ -51,7 +47,7 @@ class Profiles:
         return Profiles(self.levels[pools], self.types[pools], self.sizes[pools], self.steps[pools])
 
     @property
-    def witnesses(self) -> NDArray[np.bool_]:
+    def witnesses(self) -> Flags:
         return self.sizes >= WITNESS_CELLS
 
 

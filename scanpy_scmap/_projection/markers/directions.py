@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .cells import Floats
+from scanpy_scmap._types import Floats
 
 _SPARE_DIRECTIONS = 10
 _ROUNDS = 3

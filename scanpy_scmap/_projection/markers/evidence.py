@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from scanpy_scmap._blocks.selection import positions_in
+from scanpy_scmap._blocks.rows import positions_in
+from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text, first_rows
 from scanpy_scmap._expression.matching import GeneMatch
+from scanpy_scmap._types import Floats, Names, Positions
 
-from .cells import Floats, Positions, Reader, Sample
+from .cells import Sample
 from .comparison import Comparison, Expectations, Profiles
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._expression.expression import Expression
-
-    from .models import PlainModel
+from .models import PlainModel
 
 LEAST_FOLDS = {"supports": 1.5, "absent": 2.0, "unexplained": 4.0}
 """The findings, and how many times a gene's level must differ to be listed."""
@@ -42,7 +37,7 @@ def evidence_record(model: PlainModel, match: GeneMatch) -> dict[str, Any]:
 
 def explain(
     query: Expression, record: Mapping[str, Any], groups: list[Positions], others: Positions, nearest: Positions
-) -> tuple[Comparison, NDArray[np.object_]]:
+) -> tuple[Comparison, Names]:
     """Compare groups of cells, each of one nearest type, with it. The `others` show the platform effect.
 
     Returns the comparison, whose first pools are the groups, and the names of its genes.
@@ -54,12 +49,12 @@ def explain(
     cells = np.concatenate(groups)
     group_of = np.repeat(np.arange(len(groups)), [len(group) for group in groups])[np.argsort(cells)]
     genes = np.arange(query.n_genes)
-    sample = Sample.load(query.take(np.sort(cells)), Reader(query, genes, total))
+    sample = Sample.load(query.take(np.sort(cells)), query.as_shares(genes, total))
     pools = Profiles.of(sample, group_of, nearest[[group[0] for group in groups]])
     return Comparison(pools, Expectations(levels, genes)), query.genes.labels
 
 
-def findings(fit: Comparison, pool: int, runner_up: int, names: NDArray[np.object_], n_genes: int) -> pd.DataFrame:
+def findings(fit: Comparison, pool: int, runner_up: int, names: Names, n_genes: int) -> pd.DataFrame:
     """The strongest genes of each finding, for one pool."""
     own, rivals = fit.pools.types[pool], fit.expected.levels[runner_up]
     absence: Floats = np.zeros(len(names))

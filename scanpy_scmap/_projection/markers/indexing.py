@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._expression.conversion import Conversion
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._expression.moments import Sums, add_sums
 from scanpy_scmap._expression.scale import Scale
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.index import Index
+from scanpy_scmap._types import Floats, Positions
 
-from . import kernels
-from .cells import TOTAL, Floats, Positions, Reader, Sample, log1p, moments
+from .cells import TOTAL, Sample, log_sums, logged
 from .directions import main_directions
-
-if TYPE_CHECKING:
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.labels import Labels
 
 N_FACTORS = 30
 _FACTOR_CELLS = 2_000
@@ -37,10 +34,10 @@ def build_index(expression: Expression, labels: Labels, genes: Positions, rng: n
             f".obs[{labels.column!r}] holds one type only, {listing(labels.types)}. Markers set types apart, so "
             "the reference needs at least two: keep its other cells in."
         )
-    reader = Reader(expression, genes, TOTAL)
+    conversion = expression.as_shares(genes, TOTAL)
     table, sizes = np.zeros((len(labels.types) * len(genes), 3)), np.zeros(len(labels.types))
-    for places, sums, counted in expression.map(partial(_moments, reader, labels.codes), "Indexing cells"):
-        kernels.add_at(table, places, sums)
+    for sums, counted in expression.map(partial(_moments, conversion, labels.codes), "Indexing cells"):
+        add_sums(table, sums)
         np.add.at(sizes, counted, 1)
     if not sizes.all():
         raise ValueError(
@@ -49,27 +46,27 @@ def build_index(expression: Expression, labels: Labels, genes: Positions, rng: n
         )
     averages = table.reshape(len(sizes), len(genes), 3)
     averages /= sizes[:, None, None]
-    means, log_means, squares = averages.T
+    log_means, squares, means = averages.T
     squares -= log_means**2
     per_gene = {
         "marker_means": means,
         "marker_log_means": log_means,
         "marker_log_variances": np.maximum(squares, 0, out=squares),
-        "marker_factors": _factors(expression, reader, labels.codes, log_means.T, rng),
+        "marker_factors": _factors(expression, conversion, labels.codes, log_means.T, rng),
     }
     per_gene = {name: np.ascontiguousarray(values, np.float32) for name, values in per_gene.items()}
     scale = Scale("log", log_base=np.e, target_sum=TOTAL)
     return Index("markers", expression.genes.take(genes), labels.types, labels.colors, scale, per_gene)
 
 
-def _moments(reader: Reader, codes: Positions, block: Block, cells: slice) -> tuple[Any, Any, Positions]:
+def _moments(conversion: Conversion, codes: Positions, block: Block, cells: slice) -> tuple[Sums, Positions]:
     """The block's sums, and the types of its cells that are not empty."""
-    levels, types = reader(block).scaled(), codes[cells]
-    return *moments(levels, types), types[np.diff(levels.indptr) > 0]
+    levels, types = conversion(block), codes[cells]
+    return log_sums(levels, types), types[np.diff(levels.indptr) > 0]
 
 
 def _factors(
-    expression: Expression, reader: Reader, codes: Positions, log_means: Floats, rng: np.random.Generator
+    expression: Expression, conversion: Conversion, codes: Positions, log_means: Floats, rng: np.random.Generator
 ) -> Floats:
     """Genes x factors, whose outer product is the main part of the covariance within types.
 
@@ -77,8 +74,8 @@ def _factors(
     """
     # Weighted sampling, so that every type has about as many cells as the others.
     cells = np.sort(np.argsort(rng.exponential(np.bincount(codes)[codes]))[:_FACTOR_CELLS])
-    rows, codes = Rows.stack(Sample.load(expression.take(cells), reader).blocks), codes[cells]
-    logs = replace(rows, data=log1p(rows.data)).to_scipy()
+    rows, codes = Rows.stack(Sample.load(expression.take(cells), conversion).blocks), codes[cells]
+    logs = logged(rows).to_scipy()
     weights = (np.diff(rows.indptr) > 0) / np.maximum(np.bincount(codes)[codes], _FULL_WEIGHT_CELLS)
     weights = np.sqrt(weights / max(weights.sum(), 1e-12)).astype(np.float32)
     logs.data *= np.repeat(weights, np.diff(rows.indptr))

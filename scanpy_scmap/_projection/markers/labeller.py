@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from scanpy_scmap._blocks.matrix import spread_sample
+from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._blocks.threads import single_threaded_blas
-from scanpy_scmap._projection.labelling import Labeller, Matches
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.matching import GeneMatch
+from scanpy_scmap._projection.index import Index
+from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
+from scanpy_scmap._types import Positions
 
-from .cells import Cells, Positions, Reader, Sample
+from .cells import Sample
 from .evidence import evidence_record
 from .models import AdaptedModel, PlainModel, Verdicts, adapt
-
-if TYPE_CHECKING:
-    from scanpy_scmap._blocks.dense import Block
-    from scanpy_scmap._expression.expression import Expression
-    from scanpy_scmap._expression.matching import GeneMatch
-    from scanpy_scmap._projection.index import Index
-    from scanpy_scmap._projection.labelling import Settings
 
 THRESHOLD = 0.5
 LEAST_LEAD = 0.5
@@ -35,8 +33,7 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
     shared = match.found
     batches = None if settings.batches is None or not settings.adapt else settings.batches + 1
     with single_threaded_blas:
-        plain = PlainModel(index, shared)
-        reader = Reader(query, shared, plain.total)
+        plain = PlainModel(index, shared, query)
         models: dict[int, PlainModel | AdaptedModel] = {0: plain}
         if settings.adapt:
             size = min(max(SAMPLE_CELLS, SAMPLE_CELLS_PER_TYPE * len(index.types)), MOST_SAMPLE_CELLS)
@@ -44,9 +41,9 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
             seed = np.random.default_rng(settings.rng).integers(2**63)
             for batch, cells in _members(batches, query.n_obs).items():
                 rng = np.random.default_rng(seed)
-                models[batch] = adapt(plain, Sample.load(query.take(_draw(cells, size, rng)), reader), rng)
+                models[batch] = adapt(plain, Sample.load(query.take(_draw(cells, size, rng)), plain.conversion), rng)
     record = evidence_record(plain, match)
-    return MarkerLabeller(plain, models, batches, reader, shared[plain.markers], settings.store_scores, record)
+    return MarkerLabeller(plain, models, batches, shared[plain.markers], settings.store_scores, record)
 
 
 @dataclass
@@ -56,13 +53,12 @@ class MarkerLabeller(Labeller):
     plain: PlainModel
     models: dict[int, PlainModel | AdaptedModel]
     batches: Positions | None
-    reader: Reader
     used: Positions
     stores_scores: bool
     record: dict[str, Any]
 
     def __call__(self, block: Block, cells: slice) -> Matches:
-        probabilities, similarity, blends = self._apply_models(self.reader(block), cells)
+        probabilities, similarity, blends = self._apply_models(block, cells)
         every, has_signal = np.arange(len(similarity)), ~np.isnan(similarity)
         nearest = probabilities.argmax(axis=1)
         best = probabilities[every, nearest]
@@ -79,9 +75,10 @@ class MarkerLabeller(Labeller):
     def conclude(self) -> dict[str, Any]:
         return self.record
 
-    def _apply_models(self, cells: Cells, span: slice) -> Verdicts:
+    def _apply_models(self, cells: Block, span: slice) -> Verdicts:
         if self.batches is None:
             return self.models[0](cells)
+        self.plain.features(cells)  # checks the values while an error can still tell their place in the block
         probabilities, similarity = np.empty((len(cells), len(self.plain.levels)), np.float32), np.empty(len(cells))
         blends = []
         for batch, members in _members(self.batches[span], len(cells)).items():

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scanpy_scmap._blocks.selection import positions_in
+from scanpy_scmap._blocks.rows import Block, Rows, positions_in
+from scanpy_scmap._expression.conversion import Conversion
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._projection.index import Index
+from scanpy_scmap._types import Flags, Floats, Positions
 
 from . import kernels
 from .blends import Blends
-from .cells import Cells, Features, Floats, Positions, Sample, arrays, lengths
+from .cells import Sample, lengths, logged
 from .classifier import Classifier, choose_markers, probabilities_of
 from .comparison import Comparison, Expectations, Profiles, typical_levels
 from .pools import Pools, sums_by_pool, variable_genes
 from .similarity import similarity_alone, similarity_together
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from scanpy_scmap._blocks.rows import Rows
-    from scanpy_scmap._projection.index import Index
 
 ROUNDS = 2
 EXPRESSED = 0.3
@@ -47,7 +46,7 @@ class Verdicts(NamedTuple):
 class PlainModel:
     """Labels each cell by itself. Genes are numbered as in `shared`."""
 
-    def __init__(self, index: Index, shared: Positions) -> None:
+    def __init__(self, index: Index, shared: Positions, query: Expression) -> None:
         means, log_means, variances = (
             np.ascontiguousarray(index.per_gene[f"marker_{name}"][shared].T, np.float32)
             for name in ("means", "log_means", "log_variances")
@@ -64,7 +63,8 @@ class PlainModel:
             )
         factors = index.per_gene["marker_factors"][shared[self.markers]]
         self.classifier = Classifier.of(log_means[:, self.markers], variances[:, self.markers], factors)
-        self.features = Features(self.markers, len(shared))
+        self.conversion = query.as_shares(shared, self.total)
+        self.features = self.conversion.narrowed(self.markers)
         self.weights = self.classifier.weights()
         self.blends = Blends(self.levels[:, self.markers], self.classifier)
         self.expected = self.expectations(self.levels)
@@ -74,21 +74,21 @@ class PlainModel:
         highest = np.max([values.max(axis=0) for values in levels], axis=0)
         return Expectations(self.levels, np.flatnonzero(highest >= min(EXPRESSED, float(highest.max()))))
 
-    def __call__(self, cells: Cells) -> Verdicts:
-        logs = self.features(cells)
-        products, energies, _ = kernels.products(arrays(logs), self.weights, self.classifier.precisions)
+    def __call__(self, cells: Block) -> Verdicts:
+        logs = logged(self.features(cells))
+        products, energies, _ = kernels.products(logs.arrays, self.weights, self.classifier.precisions)
         log_likelihoods = self.classifier.log_likelihoods(products, energies)
         probabilities, with_signal = probabilities_of(log_likelihoods), np.flatnonzero(energies)
         similarity = np.full(len(cells), np.nan)
         similarity[with_signal] = self.judge(cells, with_signal, probabilities)
         return Verdicts(probabilities, similarity, self.blends.find(log_likelihoods, partial(_dense, logs)))
 
-    def judge(self, cells: Cells, which: Positions, probabilities: Floats) -> Floats:
+    def judge(self, cells: Block, which: Positions, probabilities: Floats) -> Floats:
         """The similarity of some cells to their likeliest types, each on its own evidence."""
         similarity = np.empty(len(which))
         for start in range(0, len(which), _CELLS_AT_ONCE):
             part = which[start : start + _CELLS_AT_ONCE]
-            rows, types = cells.take(part).scaled(), probabilities[part].argmax(axis=1)
+            rows, types = self.conversion(cells.take(part)), probabilities[part].argmax(axis=1)
             steps = kernels.smallest(rows.data, rows.indptr)
             profiles = Profiles(rows.to_dense(np.float32), types, np.ones_like(steps), steps)
             similarity[start : start + len(part)] = similarity_alone(Comparison(profiles, self.expected))
@@ -100,7 +100,7 @@ class AdaptedModel:
     """Labels each cell with the help of its pool."""
 
     plain: PlainModel
-    features: Features
+    features: Conversion
     """The markers, then the query's variable genes."""
     weights: Floats
     """Features x (types, then the pools' axes, then padding): one product serves both."""
@@ -112,9 +112,9 @@ class AdaptedModel:
     similarity: Floats
     """For each pool; NaN if no cell of the sample stayed in it."""
 
-    def __call__(self, cells: Cells) -> Verdicts:
-        logs = self.features(cells)
-        products, energies, cell_lengths = kernels.products(arrays(logs), self.weights, self.precisions)
+    def __call__(self, cells: Block) -> Verdicts:
+        logs = logged(self.features(cells))
+        products, energies, cell_lengths = kernels.products(logs.arrays, self.weights, self.precisions)
         n_types = self.log_priors.shape[1]
         pools = self.pools.nearest(products[:, n_types : n_types + self.pools.axes.shape[1]], cell_lengths)
         log_likelihoods = self.plain.classifier.log_likelihoods(products[:, :n_types], energies)
@@ -131,8 +131,8 @@ def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainM
     """Pool the sample, move the centroids towards it, and judge each pool."""
     n_markers = len(plain.markers)
     genes = np.concatenate([plain.markers, variable_genes(sample, plain.markers)])
-    features = Features(genes, plain.levels.shape[1])
-    cells = sample.table(features)
+    features = plain.conversion.narrowed(genes)
+    cells = sample.table(genes)
     energies = plain.classifier.energies(cells[:, :n_markers])
     usable = np.flatnonzero(energies)
     if len(usable) < 2:
@@ -172,7 +172,7 @@ def _log_priors(log_likelihoods: Floats, pools: Positions, n_pools: int) -> Floa
     return log_priors
 
 
-def _outsiders(log_likelihoods: Floats, pool_types: Positions, blends: Positions) -> NDArray[np.bool_]:
+def _outsiders(log_likelihoods: Floats, pool_types: Positions, blends: Positions) -> Flags:
     """The cells that their pool does not speak for: strangers to its type, and blends."""
     outside = log_likelihoods.max(axis=1) - log_likelihoods[np.arange(len(pool_types)), pool_types] > STRANGER_GAP
     outside[blends] = True

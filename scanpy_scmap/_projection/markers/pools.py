@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import kmeans_plusplus
 
-from .cells import Floats, Positions, Sample, largest, lengths, unit_length
+from scanpy_scmap._types import Floats, Positions
+
+from .cells import Sample, largest, lengths, unit_length
 from .directions import main_directions
 
 N_POOLS, MOST_POOLS = 50, 800
@@ -71,6 +72,8 @@ def sums_by_pool(values: Floats, pools: Positions, n_pools: int) -> Floats:
 
 
 def _kmeans(places: Floats, k: int, rng: np.random.Generator) -> Floats:
+    from sklearn.cluster import kmeans_plusplus
+
     # Greedy seeding reaches for distant cells, which gives rare populations pools of their own.
     seed = int(rng.integers(2**31))
     centres = kmeans_plusplus(places.astype(np.float64), k, random_state=seed, n_local_trials=8)[0].astype(np.float32)

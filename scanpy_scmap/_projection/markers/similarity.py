@@ -11,7 +11,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
-from .cells import Floats, largest, log1p
+from scanpy_scmap._types import Floats
+
+from .cells import largest, log1p
 from .comparison import PSEUDOCOUNT, Comparison
 
 MARGIN = 0.8

@@ -1,21 +1,23 @@
+"""Reading an index."""
+
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
 
 from scanpy_scmap._anndata.indexes import index_as_anndata, read_index
 from scanpy_scmap._anndata.read import check_anndata
 from scanpy_scmap._anndata.slots import KEY
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from anndata import AnnData
+from scanpy_scmap._arguments import IndexKind
 
 
 def index(
     adata: AnnData,
     *,
-    method: Literal["centroids", "cells", "markers"] | None = None,
+    method: IndexKind | None = None,
     key: str = KEY,
     transfer: str | Sequence[str] | None = None,
 ) -> AnnData:
@@ -49,3 +51,32 @@ def index(
     """
     check_anndata(adata, "reference")
     return index_as_anndata(KEY, read_index(adata, key, method, transfer))
+
+
+def centroids(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
+    """The centroids of a reference: the median log value of each feature in each type.
+
+    Parameters
+    ----------
+    adata
+        A reference after :func:`~scanpy_scmap.tl.index_centroids`, or such an index.
+    key
+        The `key_added` under which it was indexed.
+
+    Returns
+    -------
+    Genes x types, on the index's genes only. :func:`~scanpy_scmap.read_centroids` takes such a table back.
+
+    Examples
+    --------
+    >>> import scanpy as sc, scanpy_scmap as scm
+    >>> reference = sc.datasets.pbmc68k_reduced()
+    >>> scm.pp.dropout_features(reference)
+    >>> scm.tl.index_centroids(reference, "bulk_labels")
+    >>> scm.get.centroids(reference).shape
+    (500, 10)
+    """
+    check_anndata(adata, "reference")
+    index = read_index(adata, key, "centroids")
+    types = pd.Index(index.types, dtype=object)
+    return pd.DataFrame(np.array(index.per_gene["centroids"]), index=index.genes.names, columns=types)

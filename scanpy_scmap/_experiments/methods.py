@@ -1,50 +1,49 @@
-"""Our indexes and the paper's baselines, behind one interface."""
+"""Our selectors and indexes, and the baselines of the paper, as an experiment runs them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import pandas as pd
+from anndata import AnnData
 
-from scanpy_scmap import tl
-from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.slots import field as column
+from scanpy_scmap import pp, tl
+from scanpy_scmap._anndata.slots import KEY, field_name
+from scanpy_scmap._arguments import DROPOUT_SELECTORS
 from scanpy_scmap._expression.matching import match_genes
-from scanpy_scmap._projection.index import METHODS
-from scanpy_scmap._projection.labelling import default_threshold
+from scanpy_scmap._types import Positions
 
-from .steps import Step, attempt
-from .trial import Guesses
-
-if TYPE_CHECKING:
-    import numpy as np
-    from anndata import AnnData
-    from numpy.typing import NDArray
-
-    from .sweep import Sweep
-    from .trial import Side, Trial
-
-BASELINES = ("svm", "random_forest")
-CLASSIFIERS = (*METHODS, *BASELINES)
-_BASELINE_THRESHOLD = 0.7
+from .settings import BASELINES, PAPER_NAMES, Sweep
+from .trial import Guesses, Side, Step, Trial, attempt
 
 
-class Classifier(Protocol):
+def ranked_genes(selector: str, trial: Trial) -> Positions:
+    """The reference's genes that take part in the selection, best first. The queries have no say."""
+    method: Any = PAPER_NAMES.get(selector, selector)
+    reference = trial.reference
+    # The choice of matrix stays with the selector, since some need counts.
+    arguments: Any = reference.arguments(same_matrix=False) | {"method": method, "n_top_genes": 1}
+    table: Any
+    if method in DROPOUT_SELECTORS:
+        table = pp.dropout_features(reference.adata, **arguments)
+    else:
+        table = pp.variable_features(reference.adata, rng=trial.seed, **arguments)
+    genes = reference.expression.genes.names.get_indexer(table[field_name(KEY, "rank")].dropna().sort_values().index)
+    return np.asarray(genes[genes >= 0])
+
+
+class Competitor(Protocol):
     """A method with its reference and genes. It trains when first asked, and no more often than it must."""
 
     def label(self, query: Side) -> tuple[Step[Any], Step[Guesses]]:
         """The training that this query needs, and its verdicts."""
 
 
-def make_classifier(name: str, trial: Trial, genes: NDArray[np.intp], sweep: Sweep) -> Classifier:
+def make_classifier(name: str, trial: Trial, genes: Positions, sweep: Sweep) -> Competitor:
     """The classifier of that name, on the given genes of the trial's reference."""
     return (_Baseline if name in BASELINES else _Indexed)(name, trial, genes, sweep)
-
-
-def own_threshold(name: str) -> float:
-    """The similarity or probability from which a classifier assigns cells by default."""
-    return _BASELINE_THRESHOLD if name in BASELINES else default_threshold(name)
 
 
 @dataclass
@@ -53,7 +52,7 @@ class _Indexed:
 
     name: str
     trial: Trial
-    genes: NDArray[np.intp]
+    genes: Positions
     sweep: Sweep
     index: Step[AnnData] | None = None
 
@@ -72,8 +71,8 @@ class _Indexed:
         lowest = min(sweep.thresholds_of(self.name))
         table: Any = tl.project(query.adata, index, threshold=lowest, **settings, **query.arguments())
         cells = table.iloc[query.rows]
-        types = pd.Index(self.trial.reference.known.types).get_indexer(cells[column(KEY, "label")])
-        return Guesses(types, cells[column(KEY, "similarity")].to_numpy())
+        types = pd.Index(self.trial.reference.known.types).get_indexer(cells[field_name(KEY, "label")])
+        return Guesses(types, cells[field_name(KEY, "similarity")].to_numpy())
 
 
 @dataclass
@@ -82,12 +81,12 @@ class _Baseline:
 
     name: str
     trial: Trial
-    genes: NDArray[np.intp]
+    genes: Positions
     sweep: Sweep
     models: dict[bytes, Step[Any]] = field(default_factory=dict)
 
     def label(self, query: Side) -> tuple[Step[Any], Step[Guesses]]:
-        from . import baselines as _baselines
+        from . import baselines  # scikit-learn is slow to import
 
         reference = self.trial.reference
         matched = attempt(lambda: self._match(query))
@@ -95,10 +94,10 @@ class _Baseline:
             return Step(None), matched
         found, aligned = matched.value.found, query.expression.aligned(matched.value)
         if found.tobytes() not in self.models:
-            model = attempt(lambda: _baselines.fit(self.name, reference, self.genes[found], self.trial.seed))
+            model = attempt(lambda: baselines.fit(self.name, reference, self.genes[found], self.trial.seed))
             self.models[found.tobytes()] = model
         model, conversion = self.models[found.tobytes()], aligned.as_log(found, like=reference.expression.log_scale)
-        return model, model.then(lambda fitted: _baselines.predict(fitted, aligned, conversion))
+        return model, model.then(lambda fitted: baselines.predict(fitted, aligned, conversion))
 
     def _match(self, query: Side) -> Any:
         match = match_genes(query.expression.genes, self.trial.reference.expression.genes.take(self.genes))

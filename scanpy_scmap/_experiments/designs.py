@@ -1,108 +1,65 @@
+"""Which cells are projected on which: splits of one study, or pairs of studies."""
+
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import permutations
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
+from scanpy_scmap._anndata.labels import labelled_cells, read_labels
 from scanpy_scmap._anndata.read import InputOptions, read_expression
-from scanpy_scmap._experiments.sweep import PAPER_FEATURES, PAPER_SELECTORS, Sweep, run
-from scanpy_scmap._experiments.trial import Query, Side, Trial
-from scanpy_scmap._expression.labels import UNASSIGNED, as_name, read_labels
+from scanpy_scmap._expression.labels import UNASSIGNED, as_name
 from scanpy_scmap._messages import listing, logger
+from scanpy_scmap._types import Column, Flags, Positions, Seed
 
-if TYPE_CHECKING:
-    from collections.abc import Iterable
+from .trial import Query, Side, Trial
 
-    from anndata import AnnData
-
-    from scanpy_scmap._projection.labelling import Flavor
-    from scanpy_scmap._types import Column, Mask, MatrixName, ScaleName, Seed
-
-T = TypeVar("T")
-PerDataset: TypeAlias = T | Mapping[str, T]
 Pair: TypeAlias = tuple[str, str]
 
 
-def cross_projection(
+def trials_within(
+    adata: AnnData, groupby: Column, options: InputOptions, n_repeats: int, reference_fraction: float, rng: Seed
+) -> list[Trial]:
+    """Random splits of one study into a reference and a query."""
+    expression, labels = labelled_cells(adata, read_expression(adata, options, role="reference"), groupby)
+    if len(labels.types) < 2 or len(labels.types) == expression.n_obs:
+        raise ValueError(
+            f"Self-projection needs at least two types, and a type with at least two cells. .obs[{labels.column!r}] "
+            f"has {listing(labels.types)} on {expression.n_obs:,} cells."
+        )
+    logger.info("Splitting %s cells of %s.", f"{expression.n_obs:,}", expression)
+
+    cells, trials = Side(adata, options, expression, labels, {}), []
+    for repeat, seed in enumerate(np.random.default_rng(rng).integers(2**31, size=n_repeats).tolist()):
+        kept = _stratified(labels.codes, reference_fraction, np.random.default_rng(seed))
+        trials.append(Trial(cells.take(kept), [Query(cells.take(~kept), {"repeat": repeat})], seed))
+    return trials
+
+
+def trials_between(
     datasets: Mapping[str, AnnData],
-    groupby: PerDataset[Column],
-    *,
-    positive: Iterable[Pair] | None = None,
-    negative: Iterable[Pair] | None = None,
-    mapping: PerDataset[Mapping[Any, str | None]] | None = None,
-    selectors: str | Iterable[str] = PAPER_SELECTORS,
-    n_features: int | Literal["all"] | Iterable[int | str] = PAPER_FEATURES,
-    thresholds: float | Iterable[float | None] | None = None,
-    classifiers: str | Iterable[str] = "centroids",
-    flavor: Flavor = "paper",
-    min_genes: int = 2,
-    rng: Seed = 0,
-    mask_obs: PerDataset[Mask] | None = None,
-    use: PerDataset[MatrixName] | None = None,
-    scale: PerDataset[ScaleName] | None = None,
-    log_base: PerDataset[float] | None = None,
-    target_sum: PerDataset[float] | None = None,
-    gene_symbols: PerDataset[Column] | None = None,
-    n_jobs: int | None = None,
-) -> pd.DataFrame:
-    """Project studies on each other, as positive and negative controls.
-
-    A positive pair is of one tissue, and its labels should agree. A negative pair is of different tissues, and
-    its query should stay unassigned (Kiselev et al. 2018). Nothing is written. See :doc:`/experiments`.
-
-    Parameters
-    ----------
-    datasets
-        The studies, by name.
-    groupby
-        The `.obs` column with the cell types, or a dictionary with each study's own.
-        A study that is only the query of negative pairs needs none.
-    positive, negative
-        Pairs of names, each `(reference, query)`. With neither, every study is projected on every other,
-        and a pair is positive if it has a type in common.
-    mapping
-        New names for types that studies name differently: `{"PP": "gamma"}`, or `{"xin": {"PP": "gamma"}}` for
-        one study. Types may share a name; they are still indexed apart. Cells of a type mapped to None count
-        as unlabelled: they are neither indexed nor scored.
-    selectors, n_features, thresholds, classifiers, flavor, min_genes
-        As in :func:`~scanpy_scmap.metrics.self_projection`.
-    rng, mask_obs, use, scale, log_base, target_sum, gene_symbols, n_jobs
-        See :doc:`/input`. Those that describe a study also take a dictionary by name.
-
-    Returns
-    -------
-    The table of :func:`~scanpy_scmap.metrics.self_projection`, with `control` (`"positive"` or `"negative"`),
-    `reference` and `query` in place of `repeat`. A cell whose type the reference lacks is `correct` when it is
-    unassigned. So for negative pairs `correct` equals `unassigned`, and `kappa` is missing.
-
-    Examples
-    --------
-    >>> import scanpy as sc, scanpy_scmap as scm
-    >>> cells = sc.datasets.pbmc68k_reduced()
-    >>> studies = {"first": cells[:350], "second": cells[350:]}
-    >>> results = scm.metrics.cross_projection(studies, "bulk_labels", selectors="dropout", n_features=200)
-    >>> results[["control", "reference", "query"]].to_numpy().tolist()
-    [['positive', 'first', 'second'], ['positive', 'second', 'first']]
-    """
-    sweep = Sweep.of(
-        selectors=selectors, n_features=n_features, thresholds=thresholds, classifiers=classifiers,
-        flavor=flavor, min_genes=min_genes,
-    )  # fmt: skip
+    groupby: Any,
+    positive: Any,
+    negative: Any,
+    mapping: Any,
+    described: Mapping[str, Any],
+    rng: Seed,
+) -> list[Trial]:
+    """One trial for each study that is a reference. `described` holds `InputOptions`, for all studies or by name."""
     if not isinstance(datasets, Mapping):
         raise TypeError(f"datasets must be a dictionary of names and AnnData objects, not a {type(datasets).__name__}.")
     pairs = _pairs(datasets, positive, negative)
-    described = {"use": use, "mask_obs": mask_obs, "scale": scale, "log_base": log_base}
-    described |= {"target_sum": target_sum, "gene_symbols": gene_symbols}
     mappings = _mappings(mapping, datasets)
 
     sides = {}
     for name in dict.fromkeys(name for pair in pairs for name in pair):
         given = {argument: _for_study(name, datasets, argument, value) for argument, value in described.items()}
-        options = InputOptions(**given, n_jobs=n_jobs)
+        options = InputOptions(**given)
         expression = read_expression(datasets[name], options, role=f"study {name!r}")
         logger.info("Study %r: %s cells of %s.", name, f"{expression.n_obs:,}", expression)
         sides[name] = Side(datasets[name], options, expression, None, {})
@@ -116,7 +73,16 @@ def cross_projection(
         control = _control(sides, reference, query, stated)
         columns = {"control": control, "reference": reference, "query": query}
         trials[reference].queries.append(Query(sides[query], columns, is_foreign=control == "negative"))
-    return run(sweep, list(trials.values()))
+    return list(trials.values())
+
+
+def _stratified(codes: Positions, fraction: float, rng: np.random.Generator) -> Flags:
+    """That fraction of each type. Unlike scikit-learn's split, it leaves no type out of the reference, however rare."""
+    sizes = np.bincount(codes)
+    quotas = np.maximum(np.minimum(np.round(fraction * sizes), sizes - 1), 1)
+    by_type = np.lexsort((rng.random(len(codes)), codes))
+    place_in_type = np.argsort(by_type) - (np.cumsum(sizes) - sizes)[codes]
+    return place_in_type < quotas[codes]
 
 
 def _pairs(datasets: Mapping[str, AnnData], positive: Any, negative: Any) -> dict[Pair, str | None]:

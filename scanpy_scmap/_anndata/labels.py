@@ -1,0 +1,103 @@
+"""Columns of `.obs` as cell types or groups."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from scanpy_scmap._arguments import check_count
+from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.genes import as_text
+from scanpy_scmap._expression.labels import MOST_TYPES, UNASSIGNED, UNASSIGNED_COLOR, Labels, as_name, default_colors
+from scanpy_scmap._messages import logger
+from scanpy_scmap._types import Array, Names, Positions
+
+from .columns import column_name, in_memory
+
+
+def read_labels(
+    adata: AnnData, groupby: object, cells: Array | None = None, *, keep_unassigned: bool = False
+) -> Labels:
+    """Encode a column of `.obs` for the given cells. Missing labels, and `unassigned`, get no group."""
+    name = column_name(adata.obs, groupby, axis="obs", argument="groupby")
+    column = pd.Categorical(in_memory(adata.obs, name))
+    if len(column.categories) > MOST_TYPES or _is_continuous(column.categories):
+        raise ValueError(
+            f".obs[{name!r}] has {len(column.categories):,} different values, and looks like measurements or cell "
+            f"names. Pass a column of cell types or clusters, with at most {MOST_TYPES:,} of them."
+        )
+    names = as_text([as_name(category) for category in column.categories])
+    codes = column.codes if cells is None else column.codes[cells]
+    sizes = np.bincount(codes.astype(np.intp) + 1, minlength=len(names) + 1)[1:]
+    blank = np.isin(names, ("", "nan"))
+    rejected = np.array([name.lower() == UNASSIGNED and not keep_unassigned for name in names], dtype=bool)
+    kept = np.flatnonzero((sizes > 0) & ~blank & ~rejected)
+    if not len(kept):
+        raise ValueError(f"No cell has a label in .obs[{name!r}]. Pass a column that holds cell types.")
+
+    recode = np.full(len(names) + 1, -1)
+    recode[kept], types = pd.factorize(names[kept])  # 1 and "1" become one type
+    first = kept[np.unique(recode[kept], return_index=True)[1]]
+    _report_left_out(name, n_missing=len(codes) - int(sizes[~blank].sum()), n_rejected=int(sizes[rejected].sum()))
+    return Labels(name, recode[codes], as_text(types), _colors(adata, name, len(names))[first])
+
+
+def labelled_cells(
+    adata: AnnData,
+    expression: Expression,
+    groupby: object,
+    *,
+    max_cells_per_type: int | None = None,
+    rng: int | np.random.Generator = 0,
+) -> tuple[Expression, Labels]:
+    """The cells that have a type, or a random few of each, and their labels."""
+    check_count("max_cells_per_type", max_cells_per_type)
+    labels = read_labels(adata, groupby, expression.cells)
+    cells = np.flatnonzero(labels.codes >= 0)
+    if max_cells_per_type is not None:
+        shuffled = np.random.default_rng(rng).permutation(cells)
+        by_type = shuffled[np.argsort(labels.codes[shuffled], kind="stable")]
+        codes = labels.codes[by_type]
+        place_in_type = np.arange(len(codes)) - np.searchsorted(codes, codes)
+        cells = np.sort(by_type[place_in_type < max_cells_per_type])
+    return expression.take(cells), replace(labels, codes=labels.codes[cells])
+
+
+def read_groups(adata: AnnData, column: object, *, argument: str = "groupby", cells: Positions | None = None) -> Labels:
+    """Any column of `.obs`, with unassigned cells as a group of their own, in grey."""
+    name = column_name(adata.obs, column, axis="obs", argument=argument)
+    groups = read_labels(adata, name, cells, keep_unassigned=True)
+    rejected = [group.lower() == UNASSIGNED for group in groups.types]
+    return replace(groups, colors=np.where(rejected, UNASSIGNED_COLOR, groups.colors))
+
+
+def has_colors(adata: AnnData, groups: Labels) -> bool:
+    """Whether the colours are the object's own, and not defaults."""
+    return f"{groups.column}_colors" in adata.uns
+
+
+def _is_continuous(categories: pd.Index[Any]) -> bool:
+    return categories.dtype.kind == "f" and len(categories) > 100 and bool((categories % 1 != 0).any())
+
+
+def _colors(adata: AnnData, column: str, n_categories: int) -> Names:
+    stored = adata.uns.get(f"{column}_colors")
+    if stored is None or isinstance(stored, dict) or len(stored) < n_categories:
+        return default_colors(n_categories)
+    colors = as_text(stored)
+    if all(isinstance(color, str) for color in colors):
+        return colors
+    from matplotlib.colors import to_hex
+
+    return as_text([to_hex(color) for color in stored])
+
+
+def _report_left_out(column: str, *, n_missing: int, n_rejected: int) -> None:
+    parts = [f"{n_missing:,} cells without a label"] if n_missing else []
+    parts += [f"{n_rejected:,} cells labelled {UNASSIGNED!r}, which is no type"] if n_rejected else []
+    if parts:
+        logger.info("Left out of .obs[%r]: %s.", column, " and ".join(parts))

@@ -1,0 +1,81 @@
+"""A centroid index from a table of genes x types."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from scanpy_scmap._arguments import ScaleName
+from scanpy_scmap._expression.conversion import factors_to
+from scanpy_scmap._expression.genes import Genes, as_text
+from scanpy_scmap._expression.labels import default_colors
+from scanpy_scmap._expression.scale import LARGEST_LOG, Scale
+from scanpy_scmap._messages import logger
+from scanpy_scmap._projection.index import Index
+from scanpy_scmap._types import Array, Positions
+
+_GENES_OF_A_CELL = 25_000
+
+
+def index_from_table(
+    table: pd.DataFrame,
+    genes: Genes,
+    gene_of_row: Positions,
+    *,
+    scale: ScaleName | None,
+    log_base: float | None,
+    target_sum: float | None,
+) -> Index:
+    """Sum the rows of each gene, and bring the values to log2. What is None is inferred."""
+    values = table.to_numpy()
+    base = _log_base(values, scale, log_base)
+    linear = np.zeros((len(genes), table.shape[1]))
+    np.add.at(linear, gene_of_row, values if base is None else np.expm1(values * math.log(base)))
+    if base is None:
+        linear = _with_equal_totals(linear)
+    centroids = values if base == 2 and len(genes) == len(values) else np.log1p(linear) / math.log(2)
+    size = float(target_sum or _library_size(linear))
+
+    logger.info(
+        "Read %s types on %s genes as %s, from cells of %s %s.%s",
+        f"{table.shape[1]:,}", f"{len(genes):,}", "linear values" if base is None else f"logs to base {base:.3g}",
+        "library size" if target_sum else "estimated library size", f"{size:,.0f}",
+        f" {len(values) - len(genes):,} duplicate gene names summed." if len(genes) < len(values) else "",
+    )  # fmt: skip
+    indexed_scale = Scale("log", 2.0, target_sum=size, typical_total=size, largest=float(centroids.max()))
+    types = as_text(table.columns)
+    return Index("centroids", genes, types, default_colors(len(types)), indexed_scale, {"centroids": centroids.copy()})
+
+
+def _log_base(values: NDArray[np.float64], scale: ScaleName | None, log_base: float | None) -> float | None:
+    """The base of the table's logs, or None for linear values."""
+    if scale is None and log_base is None:
+        return None if values.max() > LARGEST_LOG or (values % 1 == 0).all() else 2.0
+    if scale not in (None, "log"):
+        return None
+    if values.max() > 2 * LARGEST_LOG:
+        raise ValueError(f"The table's values reach {values.max():g}, too high for logs. Pass scale='linear'.")
+    return float(log_base or 2)
+
+
+def _typical_total(linear: Array) -> float:
+    totals = linear.sum(axis=0)
+    return float(np.median(totals[totals > 0]))
+
+
+def _with_equal_totals(linear: Array) -> Array:
+    """Sums over cells differ by how many cells each type has."""
+    return linear * factors_to(_typical_total(linear), linear.sum(axis=0))
+
+
+def _library_size(linear: Array) -> float:
+    """The table's typical total, over the share of a cell's library that so many selected genes hold.
+
+    The published tables in RPKM, whose cells sum to about a million, hold a seventh of that in their 500 genes;
+    a whole transcriptome holds all. The square root joins those two points, and an error of 2 or 3 times does little.
+    """
+    share = min(math.sqrt(len(linear) / _GENES_OF_A_CELL), 1)
+    return float(f"{_typical_total(linear) / share:.2g}")
