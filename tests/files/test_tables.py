@@ -43,6 +43,7 @@ SPELLINGS = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator below the header": "gene,a,NA,007\n" + BODY.replace("\n", ",\n"),
     "totals": CLEAN + "Total,3,1.5,1236.75\n",
+    "column of totals": "gene,a,NA,007,SUM\n" + BODY.replace("\n", ",9\n"),
 }
 
 
@@ -106,6 +107,9 @@ def test_rows_wider_than_the_csv_module_takes_as_one_field(saved):
         (CLEAN.replace("0.25", "NaN"), "'NaN' in line 3"),
         (CLEAN.replace("0.25", "1_0"), "1_0. in line 3"),
         (CLEAN.replace("0.25", "about 1"), "'about 1' in line 3.*no number"),
+        (CLEAN.replace("NA,0,", "NA,TRUE,"), "'TRUE' in line 2, column 'a'"),
+        (CLEAN.replace("0.25", "0.25\xa0"), r"'0.25\\xa0' in line 3, column '007'"),
+        (CLEAN.replace("1234.5", "1e39"), "'1e39' in line 4, column '007'"),
         (CLEAN.replace(",0.25", ""), "3 fields in line 3, and 4"),
         (CLEAN.replace("001", ""), "no name .* line 3"),
         (CLEAN.replace("1234.5", '"1,234.5"'), "thousands"),
@@ -130,9 +134,10 @@ def test_a_cut_download(saved):
 
 
 @pytest.mark.parametrize("read", [read_numbers, read_text])
-def test_limit(saved, read):
-    with pytest.raises(ValueError, match="limit of 11 values"):
-        read(saved(CLEAN), max_values=11)
+def test_an_absurdly_long_line(saved, read, monkeypatch):
+    monkeypatch.setattr(_tables, "_LONGEST_LINE", 100)
+    with pytest.raises(ValueError, match="too large to read, from line 5"):
+        read(saved(CLEAN + "1," * 100))
 
 
 @pytest.mark.parametrize(
