@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +14,18 @@ from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._types import Array, Csr, Positions, Vector
 
-from .conversion import factors_to
 from .expression import Expression
-
-Sums = tuple[Array, Array]
-"""Rows of a flat table of groups x genes, and their sums. Only those with values are listed, so it stays small."""
 
 # Below this share of the mean square, a variance is only what rounding left of a constant.
 _ROUNDING = 1e-12
+
+
+class Sums(NamedTuple):
+    """A block's part of a flat table of groups x genes. Only rows with values are listed, so it stays small."""
+
+    places: Array
+    sums: Array
+    cell_totals: Vector
 
 
 @dataclass(frozen=True)
@@ -65,11 +70,11 @@ class Moments:
 def gene_moments(expression: Expression, conversion: Callable[[Block], Rows], *, as_shares: bool = False) -> Moments:
     """Sum the converted values or, with `as_shares`, their shares of each cell's total."""
     sums, cells = np.zeros((expression.n_genes, 4)), []
-    for block_sums, *of_cells in expression.map_rows(
+    for block_sums, n_in_cell in expression.map_rows(
         conversion, partial(_block_moments, as_shares), "Summarising genes"
     ):
-        add_sums(sums, block_sums)
-        cells.append(of_cells)
+        add_sums(sums, block_sums.places, block_sums.sums)
+        cells.append((block_sums.cell_totals, n_in_cell))
     n_detected, total, squares, by_depth = sums.T.copy()
     cell_totals, cell_n_detected = map(np.concatenate, zip(*cells, strict=True))
     moments = Moments(n_detected, total, squares, by_depth, cell_totals, cell_n_detected)
@@ -85,62 +90,69 @@ def gene_statistics(expression: Expression, conversion: Callable[[Block], Rows])
     """Half the sums of `gene_moments`, and so faster. Empty cells count as cells here."""
     sums = np.zeros((expression.n_genes, 2))
     for block_sums in expression.map_rows(conversion, sum_by_gene, "Summarising genes"):
-        add_sums(sums, block_sums)
+        add_sums(sums, block_sums.places, block_sums.sums)
     n_detected, total = sums.T
     return GeneStatistics(total / expression.n_obs, (expression.n_obs - n_detected) / expression.n_obs)
 
 
 def sum_by_gene(
-    rows: Rows, other: Array | None = None, groups: Positions | None = None, factors: Vector | None = None
+    rows: Rows,
+    other: Array | None = None,
+    groups: Positions | None = None,
+    *,
+    as_shares: bool = False,
+    by_depth: bool = False,
 ) -> Sums:
     """For each group and gene, the number of values and their sum; with `other`, also their squares and its sum.
 
-    `other` has an entry for each value. `factors` is 2 x cells, and multiplies each cell's values and other entries.
+    `other` has an entry for each value. `as_shares` divides the values by their cell's total, and `by_depth`
+    multiplies the other entries by it.
     """
     groups = np.zeros(len(rows), np.intp) if groups is None else groups
-    factors = np.ones((2, len(rows))) if factors is None else factors
-    cells = np.argsort(groups, kind="stable"), groups, factors
-    return _sum_by_gene(
-        rows.arrays, rows.data[:0] if other is None else other, cells, rows.n_columns, 2 if other is None else 4
-    )
+    cells = np.argsort(groups, kind="stable"), groups
+    return Sums(*_sum_by_gene(rows.arrays, other, cells, rows.n_columns, (as_shares, by_depth)))
 
 
-def _block_moments(as_shares: bool, rows: Rows) -> tuple[Sums, Vector, Array]:
-    totals = rows.totals()
-    factors = np.array([factors_to(1, totals) if as_shares else np.ones(len(rows)), totals])
-    return sum_by_gene(rows, rows.data, factors=factors), totals, np.diff(rows.indptr)
+def _block_moments(as_shares: bool, rows: Rows) -> tuple[Sums, Array]:
+    return sum_by_gene(rows, rows.data, as_shares=as_shares, by_depth=True), np.diff(rows.indptr)
 
 
 @kernel
-def _sum_by_gene(rows: Csr, other: Array, cells: tuple[Array, Array, Array], n_genes: int, width: int) -> Sums:
+def _sum_by_gene(
+    rows: Csr, other: Array | None, cells: tuple[Array, Array], n_genes: int, weighting: tuple[bool, bool]
+) -> tuple[Array, Array, Array]:
     data, indices, indptr = rows
-    order, groups, factors = cells
+    (order, groups), (as_shares, by_depth) = cells, weighting
+    width = 2 if other is None else 4
     capacity = min(len(data), (groups[order[-1]] - groups[order[0]] + 1) * n_genes) + 1
-    places, sums = np.empty(capacity, np.int64), np.empty((capacity, width))
+    places, sums, totals = np.empty(capacity, np.int64), np.empty((capacity, width)), np.zeros(len(order))
     running, n = np.zeros(n_genes * width), 0
     for i, row in enumerate(order):
-        factor, other_factor = factors[0, row], factors[1, row]
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+        entries, total = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])), 0.0
+        if as_shares or by_depth:
+            for k in entries:
+                total += data[k]
+        totals[row], factor, other_factor = total, 1 / total if as_shares else 1.0, total if by_depth else 1.0
+        for k in entries:
             at, value = np.uint64(width) * indices[k], data[k] * factor
+            if other is not None:
+                weighted = other[k] * other_factor
+                running[at + np.uint64(2)] += value * value
+                running[at + np.uint64(3)] += weighted
             running[at] += 1
             running[at + np.uint64(1)] += value
-            if width == 4:
-                running[at + np.uint64(2)] += value * value
-                running[at + np.uint64(3)] += other[k] * other_factor
-        if i + 1 < len(order) and groups[order[i + 1]] == groups[row]:
-            continue
-        for gene in range(n_genes):
-            places[n] = groups[row] * n_genes + gene
-            for column in range(width):
-                sums[n, column], running[gene * width + column] = running[gene * width + column], 0
-            n += sums[n, 0] > 0
-    return places[:n], sums[:n]
+        if i + 1 == len(order) or groups[order[i + 1]] != groups[row]:
+            for gene in range(n_genes):
+                places[n] = groups[row] * n_genes + gene
+                for column in range(width):
+                    sums[n, column], running[gene * width + column] = running[gene * width + column], 0
+                n += sums[n, 0] > 0
+    return places[:n], sums[:n], totals
 
 
 @kernel
-def add_sums(table: Array, block_sums: Sums) -> None:
-    """Add a block's sums to a table with a row for each group and gene. A narrower table takes the last columns."""
-    places, sums = block_sums
+def add_sums(table: Array, places: Array, sums: Array) -> None:
+    """`table[places] += sums`, without its copies. A narrower table takes the last columns."""
     skipped = sums.shape[1] - table.shape[1]
     for i in range(len(places)):
         for column in range(table.shape[1]):

@@ -71,7 +71,7 @@ class Sample:
         """Each gene's mean and variance of logs."""
         table = np.zeros((self.blocks[0].n_columns, 3))
         for sums in thread_map(log_sums, self.blocks, self.n_jobs):
-            add_sums(table, sums)
+            add_sums(table, sums.places, sums.sums)
         means, squares, _ = table.T / len(self)
         return means, squares - means**2
 

@@ -37,7 +37,7 @@ def build_index(expression: Expression, labels: Labels, genes: Positions, rng: n
     conversion = expression.as_shares(genes, TOTAL)
     table, sizes = np.zeros((len(labels.types) * len(genes), 3)), np.zeros(len(labels.types))
     for sums, counted in expression.map(partial(_moments, conversion, labels.codes), "Indexing cells"):
-        add_sums(table, sums)
+        add_sums(table, sums.places, sums.sums)
         np.add.at(sizes, counted, 1)
     if not sizes.all():
         raise ValueError(
