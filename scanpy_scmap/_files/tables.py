@@ -119,7 +119,10 @@ def _tidy(name: str) -> str:
 
 
 def _find_separator(texts: list[str], *, of_numbers: bool) -> str:
-    """The separator that cuts most lines alike. `csv.Sniffer` fails on titles, comments and R's short header."""
+    """The separator that cuts most lines alike.
+
+    `csv.Sniffer` fails on titles, comments and R's short header, and CleverCSV splits a single column of labels.
+    """
     unquoted = [re.sub(r'"[^"]*"', "", text) for text in reversed(texts)]
     # Commas come last, since they also stand inside names and numbers.
     usual = {mark: Counter(text.count(mark) for text in unquoted).most_common(1)[0] for mark in "\t;,"}
