@@ -20,7 +20,7 @@ from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_count, thread_map
 from scanpy_scmap._expression.by_gene import BYTES_PER_PASS, map_genes
 from scanpy_scmap._expression.normalised import Normalised, as_normalised
-from scanpy_scmap._expression.ranks import ranks_above_zeros
+from scanpy_scmap._expression.ranks import ranks_of_sorted
 from scanpy_scmap._messages import logger
 from scanpy_scmap._types import Array, Positions
 
@@ -98,7 +98,7 @@ def _rank_genes(n_obs: int, n_cells: int, entries: Array, starts: Array) -> Rows
     values = np.ascontiguousarray(entries["value"])
     order = np.concatenate([start + values[start:stop].argsort() for start, stop in pairwise(starts.tolist())])
     ranks = np.empty(len(values))
-    ranks[order] = ranks_above_zeros(values[order].view(np.uint64), starts[:-1], starts[1:], n_cells, 0)
+    ranks[order] = ranks_of_sorted(values[order].view(np.uint64), starts, n_cells, 0)
     lengths = np.sqrt(np.add.reduceat(ranks**2, starts[:-1]) - np.add.reduceat(ranks, starts[:-1]) ** 2 / n_cells)
     return Rows(ranks, entries["cell"].copy(), starts, n_obs).rescaled(1 / lengths, dtype=np.float32)
 

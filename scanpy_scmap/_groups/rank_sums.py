@@ -19,7 +19,7 @@ from scanpy_scmap._expression.conversion import Conversion
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.labels import MOST_TYPES
 from scanpy_scmap._expression.normalised import as_normalised
-from scanpy_scmap._expression.ranks import ranks_above_zeros
+from scanpy_scmap._expression.ranks import ranks_of_sorted
 from scanpy_scmap._types import Array, Positions, Vector
 
 # The value keeps 11 significant digits, which also restores ties that rounding broke, as between 1/10 and 3/30.
@@ -62,7 +62,7 @@ def _keys(codes: Positions, rows: Rows, cells: slice) -> Array:
 
 def _rank_genes(sizes: Array, keys: Array, starts: Array) -> tuple[Array, Array, Array]:
     sort_each(keys, starts)
-    ranks = ranks_above_zeros(keys, starts[:-1], starts[1:], sizes.sum(), _GROUP_BITS)
+    ranks = ranks_of_sorted(keys, starts, sizes.sum(), _GROUP_BITS)
     return _find_highest(keys, ranks, starts, sizes)
 
 

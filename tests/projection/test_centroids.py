@@ -7,7 +7,6 @@ import pytest
 from scipy import stats
 
 import scanpy_scmap as scm
-from scanpy_scmap._projection.centroids.kernels import ranks_of_rows
 from tests.containers import IN_MEMORY, LAYOUTS
 from tests.helpers import without_advice
 
@@ -74,12 +73,6 @@ def test_index_and_projection(layout, values, seed, flavor):
     labels, similarities = zip(*(naive_match(cell[used], centroids, flavor) for cell in cells), strict=True)
     assert result["scmap_label"].tolist() == [label or "unassigned" for label in labels]
     np.testing.assert_allclose(result["scmap_similarity"], similarities, atol=1e-9)
-
-
-@pytest.mark.parametrize("values", ["tied", "distinct", "crowded"])
-def test_ranks(values):
-    x = draw(np.random.default_rng(0), 300, values)
-    np.testing.assert_array_equal(ranks_of_rows(x), stats.rankdata(x, axis=1))
 
 
 @pytest.mark.parametrize("layout", IN_MEMORY)

@@ -7,18 +7,16 @@ import math
 import numpy as np
 
 from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._types import Array
-
-Workspace = tuple[Array, Array]
+from scanpy_scmap._types import Array, Csr
 
 _TILE = 32  # cells multiplied at once: their dense values and ranks stay in the cache
-_BUCKETS_PER_VALUE = 2
 _COSINE, _PEARSON, _SPEARMAN = range(3)
 
 
 @kernel
 def match_cells(
-    cells: tuple[Array, Array, Array],
+    cells: Csr,
+    ranks: Array,
     centroids: tuple[int, Array, Array, Array, Array, Array],
     rule: tuple[bool, float],
     out: tuple[Array, Array, Array, Array],
@@ -37,19 +35,17 @@ def match_cells(
         np.empty((2, _TILE, n_types), unit_values.dtype),
     )
     moments, measures = np.empty((_TILE, 4)), np.empty((3, n_types))
-    ranks, workspace = np.empty(n_features), _new_workspace(n_features)
 
     for first in range(0, len(indptr) - 1, _TILE):
         n_cells = min(_TILE, len(indptr) - 1 - first)
-        _clear(dense.reshape(dense.size))
+        dense.fill(0)
         for i in range(n_cells):
             start, stop = indptr[first + i], indptr[first + i + 1]
-            values, genes = data[start:stop], indices[start:stop]
-            _rank(values, (n_features - len(values)) / 2, ranks, workspace)
-            _note_moments(values, ranks, n_features, moments[i])
+            values, genes, own_ranks = data[start:stop], indices[start:stop], ranks[start:stop]
+            _note_moments(values, own_ranks, n_features, moments[i])
             dense_values, dense_ranks = dense[0, i], dense[1, i]
             for k in range(len(values)):
-                gene, value, rank = genes[k], values[k], ranks[k]
+                gene, value, rank = genes[k], values[k], own_ranks[k]
                 dense_values[gene], dense_ranks[gene] = value, rank
         np.dot(dense[0], unit_values, products[0])
         np.dot(dense[1], unit_ranks, products[1])
@@ -71,111 +67,13 @@ def match_cells(
 @kernel
 def detected_genes(indices: Array, n_genes: int) -> Array:
     """Which genes occur at all."""
-    detected = np.empty(n_genes, np.bool_)
-    _clear(detected)
+    detected = np.zeros(n_genes, np.bool_)
     for first in range(0, len(indices), 2**14):
         for gene in indices[first : first + 2**14]:
             detected[gene] = True
         if detected.all():
             break
     return detected
-
-
-@kernel
-def ranks_of_rows(x: Array) -> Array:
-    """Average ranks within each row of non-negative values."""
-    ranks, workspace = np.empty(x.shape), _new_workspace(x.shape[1])
-    for row in range(len(x)):
-        _rank(x[row], 0.5, ranks[row], workspace)
-    return ranks
-
-
-@kernel
-def _new_workspace(n_values: int) -> Workspace:
-    size = _BUCKETS_PER_VALUE * n_values + 2
-    return np.empty((5, size), np.uint32), np.empty((3, size))
-
-
-@kernel
-def _rank(values: Array, offset: float, ranks: Array, workspace: Workspace) -> None:
-    """Give each value the rank `offset + smaller + ties / 2`, without sorting and almost without branches.
-
-    Values are counted into buckets, and take their bucket's mean rank. On UMI data a bucket seldom
-    holds two different values, so that is usually the answer.
-    """
-    bucket_of, ends, examples = workspace[0][0], workspace[0][1], workspace[1][0]
-    n_buckets, top = _BUCKETS_PER_VALUE * len(values) + 1, 0
-    bits = values.view(np.int64)  # positive numbers order as their bits do, and an integer maximum vectorises
-    for k in range(len(values)):
-        top = max(top, bits[k])
-    scale = (n_buckets - 1) / max(np.int64(top).view(np.float64), 1e-300)
-    for k in range(len(values)):
-        bucket_of[k] = np.int32(values[k] * scale)
-    _clear(ends[: n_buckets + 1])
-    starts, ends = ends, ends[1:]
-    for k in range(len(values)):
-        bucket = bucket_of[k]
-        ends[bucket] += 1
-        examples[bucket] = values[k]
-    running = 0
-    for b in range(n_buckets):
-        running += ends[b]
-        ends[b] = running
-    any_mixed = False
-    for k in range(len(values)):
-        bucket = bucket_of[k]
-        ranks[k] = offset + np.int64(starts[bucket] + ends[bucket]) / 2
-        any_mixed |= examples[bucket] != values[k]
-    if any_mixed:
-        _rank_within_buckets(values, n_buckets, ranks, workspace)
-
-
-@kernel
-def _rank_within_buckets(values: Array, n_buckets: int, ranks: Array, workspace: Workspace) -> None:
-    """Move each value half a rank up for every smaller one in its bucket, and down for every larger one."""
-    positions, numbers = workspace
-    bucket_of, starts, next_free, members, lined_buckets = (
-        positions[0],
-        positions[1],
-        positions[2],
-        positions[3],
-        positions[4],
-    )
-    examples, lined_values, shifts = numbers[0], numbers[1], numbers[2]
-
-    _clear(next_free[:n_buckets])
-    for k in range(len(values)):
-        next_free[bucket_of[k]] |= examples[bucket_of[k]] != values[k]
-    n_members = np.uint64(0)
-    for k in range(len(values)):
-        members[n_members] = k
-        n_members += next_free[bucket_of[k]]
-
-    # Line the members of mixed buckets up, so that comparing each with its neighbours vectorises.
-    n_lined, widest = 0, 0
-    for b in range(n_buckets):
-        size = int(np.int64(next_free[b] * (starts[b + 1] - starts[b])))
-        next_free[b], n_lined, widest = n_lined, n_lined + size, max(widest, size)
-    place_of = starts  # the bucket's edges have served
-    for i in range(n_lined):
-        bucket = bucket_of[members[i]]
-        place = place_of[i] = next_free[bucket]
-        lined_values[place], lined_buckets[place], next_free[bucket] = values[members[i]], bucket, place + 1
-    _clear(shifts[:n_lined])
-    signs = examples
-    for distance in range(1, widest):
-        later_values, later_buckets, later_shifts = lined_values[distance:], lined_buckets[distance:], shifts[distance:]
-        for i in range(n_lined - distance):
-            sign = (0.5 if lined_values[i] > later_values[i] else 0.0) - (
-                0.5 if lined_values[i] < later_values[i] else 0.0
-            )
-            signs[i] = sign if lined_buckets[i] == later_buckets[i] else 0.0
-        for i in range(n_lined - distance):
-            shifts[i] += signs[i]
-        for i in range(n_lined - distance):
-            later_shifts[i] -= signs[i]
-    for i in range(n_lined):
-        ranks[members[i]] += shifts[place_of[i]]
 
 
 @kernel
@@ -194,12 +92,6 @@ def _note_moments(values: Array, ranks: Array, n_features: int, moments: Array) 
     rank_deviations = rank_squares - rank_total**2 / n_features  # 0.5 or more, unless all values tie
     moments[0], moments[1], moments[2] = total, 1 / math.sqrt(squares), 1 / math.sqrt(deviations)
     moments[3] = 1 / math.sqrt(rank_deviations) if rank_deviations > 0.25 else 0
-
-
-@kernel
-def _clear(array: Array) -> None:
-    for k in range(len(array)):
-        array[k] = 0
 
 
 @kernel

@@ -12,6 +12,7 @@ from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._expression.conversion import Conversion
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.matching import GeneMatch
+from scanpy_scmap._expression.ranks import ranks_by_counting
 from scanpy_scmap._messages import control, listing, warn
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
@@ -77,6 +78,7 @@ class CentroidLabeller(Labeller):
         if len(self._varying) and (detected is None or self._in_use[detected].all()):
             kernels.match_cells(
                 rows.arrays,
+                ranks_by_counting(rows.data, rows.indptr, len(self.used)),
                 (len(self.used), self._varying, *self._prepared),
                 (self.settings.flavor == "paper", _TIES[self.precision]),
                 (nearest, similarity, ambiguous, scores),
@@ -111,7 +113,9 @@ def _prepare(
     centroids: NDArray[np.float64], in_use: Flags, precision: type[np.floating[Any]]
 ) -> tuple[Any, Any, Any, Any]:
     """Unit-length centred values and ranks, and what turns a product with the former into a cosine."""
-    ranks = kernels.ranks_of_rows(np.ascontiguousarray((centroids - min(centroids.min(), 0)).T)).T
+    n_genes, n_types = centroids.shape
+    by_type = (centroids - min(centroids.min(), 0)).T.flatten()
+    ranks = ranks_by_counting(by_type, np.arange(n_types + 1) * n_genes, n_genes).reshape(n_types, n_genes).T
     values, ranks = centroids - centroids.mean(axis=0), ranks - ranks.mean(axis=0)
     spread, norm = np.linalg.norm(values, axis=0), np.linalg.norm(centroids, axis=0)
     on_all_genes = np.zeros((2, len(in_use), centroids.shape[1]), precision)
