@@ -17,7 +17,7 @@ _controls: ContextVar[Mapping[str, str]] = ContextVar("controls")
 
 
 class ScmapWarning(UserWarning):
-    """A result was produced, but it deserves a second look."""
+    """A result was produced, but it should be checked."""
 
 
 class _UnlessConfigured(logging.Handler):
@@ -42,7 +42,7 @@ if logger.level == logging.NOTSET:
 
 
 def warn(message: str) -> None:
-    """Warn at the user's own line, however deep in the package the cause was found."""
+    """Warn, and point to the caller's line outside the package."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1

@@ -8,13 +8,16 @@ from contextlib import redirect_stdout
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
 import anndata as ad
 import scanpy as sc
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 import scanpy_scmap as scm
 from benchmarks.timing import compare, compare_times, extra_megabytes, report, seconds
 from benchmarks.workload import log_normalised, umi_counts
+from scanpy_scmap._features import pca
 
 
 def bench_tests():
@@ -60,3 +63,15 @@ def bench_memory():
         start = time.perf_counter()
         extra = extra_megabytes(partial(scm.pp.variable_features, adata, method=method))
         report(f"{method}, 20,000 cells ({time.perf_counter() - start:.1f} s), extra memory", extra, "MB", 2000)
+
+
+def _by_arpack(multiply, size, n_vectors):
+    operator = LinearOperator((size, size), matvec=lambda vector: multiply(vector.reshape(-1, 1)), dtype=float)
+    return eigsh(operator, n_vectors, tol=1e-11)[1][:, ::-1]
+
+
+def bench_eigenvectors():
+    call = partial(scm.pp.variable_features, umi_counts(20_000), method="pca")
+    ours = seconds(call, repeats=1)
+    with patch.multiple(pca, leading_eigenvectors=_by_arpack, WIDTH=1):
+        compare_times("pca, 20,000 cells", ours, "the same with SciPy's eigsh", seconds(call, repeats=1), 1.5)

@@ -1,6 +1,6 @@
 """The cells of a cell index.
 
-Their features and their numbers stand in `.obsm` and `.obs`, so they follow the cells through any reordering,
+Their features and their numbers are stored in `.obsm` and `.obs`, so they are reordered with the cells,
 and a cell that was cut out shows as a missing number.
 """
 

@@ -45,7 +45,7 @@ def index_as_anndata(key: str, index: Index) -> AnnData:
 
 
 def read_index(adata: AnnData, key: str, method: str | None, transfer: Any = None) -> Index:
-    """The index of that kind, or the only one. `transfer` names what a cell index should bring along."""
+    """The index of that kind, or the only one. `transfer` names the annotations that a cell index should load."""
     method = _choose_method(adata, key, method)
     record = read_record(adata, key, method)
     check_record(record, method)

@@ -1,4 +1,4 @@
-"""Noticing a damaged index. The file formats do not: h5ad has no checksums, and zarr reads a lost chunk as zeros."""
+"""Detecting a damaged index. The file formats cannot: h5ad has no checksums, and zarr reads a lost chunk as zeros."""
 
 from __future__ import annotations
 

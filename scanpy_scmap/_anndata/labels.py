@@ -1,7 +1,8 @@
-"""Columns of `.obs` as cell types or groups."""
+"""Columns of `.obs` as cell types, groups or clusters."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,11 +13,20 @@ from anndata import AnnData
 from scanpy_scmap._arguments import check_count
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.labels import MOST_TYPES, UNASSIGNED, UNASSIGNED_COLOR, Labels, as_name, default_colors
+from scanpy_scmap._expression.labels import (
+    MOST_TYPES,
+    UNASSIGNED,
+    UNASSIGNED_COLOR,
+    Labels,
+    as_name,
+    categorical,
+    default_colors,
+)
 from scanpy_scmap._messages import logger
 from scanpy_scmap._types import Array, Names, Positions
 
 from .columns import column_name, in_memory
+from .slots import discard, field_name, for_all_cells, write_record
 
 
 def read_labels(
@@ -101,3 +111,17 @@ def _report_left_out(column: str, *, n_missing: int, n_rejected: int) -> None:
     parts += [f"{n_rejected:,} cells labelled {UNASSIGNED!r}, which is no type"] if n_rejected else []
     if parts:
         logger.info("Left out of .obs[%r]: %s.", column, " and ".join(parts))
+
+
+def clusters_column(adata: AnnData, key: str, clusters: Positions, cells: Positions | None) -> pd.Series[Any]:
+    """The clusters, named from "1". Cells outside `mask_obs` have missing values."""
+    codes = for_all_cells(clusters, cells, adata.n_obs)
+    names = [str(number + 1) for number in range(clusters.max() + 1)]
+    return pd.Series(categorical(codes, names), index=adata.obs_names, name=field_name(key, "cluster"))
+
+
+def write_clusters(adata: AnnData, key: str, column: pd.Series[Any], record: Mapping[str, Any]) -> None:
+    """Replace the clusters under `key`, and drop the colours of the last ones."""
+    write_record(adata, key, {"clusters": dict(record)})
+    adata.obs[column.name] = column.array
+    discard(adata.uns, f"{column.name}_colors")

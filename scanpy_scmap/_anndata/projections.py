@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, categorical
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import REASONS
 from scanpy_scmap._projection.result import Projection, combine
-from scanpy_scmap._types import Array, Names, Positions
+from scanpy_scmap._types import Array, Names, Positions, Vector
 
 from .cells import as_column
 from .slots import discard, field_name, for_all_cells, read_record, write_record
@@ -174,7 +173,7 @@ def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: 
     return summary.assign(method=categorical(*pd.factorize(summary["method"])))
 
 
-def vote_table(stored: StoredProjection, votes: Positions, fractions: NDArray[np.float64]) -> pd.DataFrame:
+def vote_table(stored: StoredProjection, votes: Positions, fractions: Vector) -> pd.DataFrame:
     """The `.obs` columns of a vote."""
     columns = {_VOTE: categorical(votes, [*stored.types, UNASSIGNED]), _FRACTION: fractions}
     return pd.DataFrame({field_name(stored.key, name): values for name, values in columns.items()}, stored.table.index)

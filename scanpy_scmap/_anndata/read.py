@@ -54,7 +54,7 @@ def read_expression(
 ) -> Expression:
     """Choose the matrix and judge its scale.
 
-    `earlier` is an earlier step's `input_record`, whose choices stand while the data still bear them out.
+    `earlier` is an earlier step's `input_record`, whose choices are reused if they still fit the data.
     `role` is what errors call the object.
     """
     check_anndata(adata, role)
@@ -104,7 +104,7 @@ def _choose(
         matrix = open_matrix(adata, name, options.n_jobs)
         matrix = matrix if cells is None else matrix.take(cells)
         try:
-            scale = _judge(matrix, options, earlier if earlier.get("matrix") == name else {})
+            scale = _scale_of(matrix, options, earlier if earlier.get("matrix") == name else {})
         except UnusableMatrixError as fault:
             faults.append(f"{describe_matrix(name)} {fault}")
             continue
@@ -126,13 +126,13 @@ def _names_to_try(adata: AnnData, options: InputOptions, earlier: Mapping[str, A
         return [resolve_name(adata, options.use)]
     names = candidate_names(adata)
     recorded = earlier.get("matrix")
-    # An inferred .X is weighed afresh: by now it may have been cut to variable genes.
+    # An inferred .X is checked again, since it may have been cut to variable genes.
     if recorded in matrix_names(adata) and (recorded != "X" or earlier.get("matrix_given")):
         return list(dict.fromkeys([recorded, *names]))
     return names
 
 
-def _judge(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any]) -> Scale:
+def _scale_of(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any]) -> Scale:
     if matrix.shape[1] == 0:
         raise UnusableMatrixError("has no genes")
     every_column = Selection.of(np.arange(matrix.shape[1]), matrix.shape[1])
@@ -145,12 +145,12 @@ def _judge(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any]) ->
     scale = infer_scale(sample, kind, None if log_base is None else float(log_base))
     target_sum = options.target_sum or scale.target_sum
     if target_sum is None and (scale.kind, scale.log_base) == (earlier.get("scale"), earlier.get("log_base")):
-        target_sum = earlier.get("target_sum")  # cutting genes away hides it
+        target_sum = earlier.get("target_sum")  # it cannot be inferred once genes are removed
     return replace(scale, target_sum=None if target_sum is None else float(target_sum))
 
 
 def _is_as_recorded(sample: Rows, earlier: Mapping[str, Any]) -> bool:
-    """Whether the values still span what they did. Logging them since would void what the user said of them."""
+    """Whether the values have about the recorded range. If they were logged since, the stated scale no longer holds."""
     return bool(earlier["largest"] / 2 <= sample.data.max(initial=0) <= earlier["largest"] * 2)
 
 

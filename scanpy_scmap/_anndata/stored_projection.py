@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, Labels, categorical, default_colors
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import REASONS, Matches
 from scanpy_scmap._projection.result import MIXED, Projection
-from scanpy_scmap._types import Names, Positions
+from scanpy_scmap._types import Names, Positions, Vector
 
 from .columns import in_memory
 from .labels import has_colors, read_groups
@@ -27,7 +26,7 @@ COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "reference")
 
 @dataclass(frozen=True)
 class StoredProjection:
-    """A projection as it stands now, after whatever subsetting, saving or joining the query went through."""
+    """A projection as read from a query, which may have been subset, saved or joined since."""
 
     key: str
     table: pd.DataFrame
@@ -70,7 +69,7 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
 
 
 def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
-    """The entries of `.uns[key]` that the projection wrote, without the indexes that may stand beside them."""
+    """The entries of `.uns[key]` that the projection wrote, without the indexes stored under the same key."""
     entries = read_record(adata, key, "fields").get("entries", ())
     return loaded({name: adata.uns[key][name] for name in entries if name in adata.uns[key]})
 
@@ -91,7 +90,7 @@ def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
     return pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(types, dtype=object))
 
 
-def read_neighbors(adata: AnnData, key: str) -> tuple[Names, NDArray[np.float64]]:
+def read_neighbors(adata: AnnData, key: str) -> tuple[Names, Vector]:
     """The names of each cell's neighbours, None where there is none, and their similarities."""
     record = read_projection_record(adata, key)
     if "neighbors" not in record or field_name(key, "neighbors") not in adata.obsm:
@@ -175,7 +174,7 @@ class Scores:
     labels: Labels
     nearest: Positions
     """Positions in `labels.types`, or -1."""
-    similarity: NDArray[np.float64]
+    similarity: Vector
     method: str | None
     threshold: float | None
 

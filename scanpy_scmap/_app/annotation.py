@@ -20,7 +20,7 @@ from scanpy_scmap._files.writing import write_h5ad, write_table
 from scanpy_scmap._messages import listing
 
 from .inputs import group_columns, likely_clusters, read_data
-from .mistakes import InputError, blaming
+from .mistakes import InputError, reporting_to
 from .references import Prepared, prepare
 from .request import Request
 
@@ -55,8 +55,8 @@ class LabelledQuery:
 
 
 def annotate(request: Request, *, for_report: bool = False, announce: Callable[[str], object] = str) -> LabelledQuery:
-    """Prepare each reference, read the query and label it. `announce` hears of each of those steps as it begins."""
-    with blaming("query"):
+    """Prepare each reference, read the query and label it. `announce` is called as each step begins."""
+    with reporting_to("query"):
         format_of(request.query.path)  # a misspelt query should not wait for the indexes
     references = {}
     for name, reference in zip(_column_names(r.name for r in request.references), request.references, strict=True):
@@ -71,7 +71,7 @@ def annotate(request: Request, *, for_report: bool = False, announce: Callable[[
 
     announce(f"Labelling {query.adata.n_obs:,} cells")
     options: dict[str, Any] = {} if request.min_genes is None else {"min_genes": request.min_genes}
-    with blaming("query"):
+    with reporting_to("query"):
         scm.tl.project(
             query.adata,
             indexes if len(indexes) > 1 else next(iter(indexes.values())),

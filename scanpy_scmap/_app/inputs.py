@@ -14,7 +14,7 @@ from scanpy_scmap._files.cell_tables import OrientationError, attach_labels
 from scanpy_scmap._files.reading import OpenFile, read_file
 from scanpy_scmap._files.tables import read_text
 
-from .mistakes import InputError, blaming
+from .mistakes import InputError, reporting_to
 from .request import InputFile
 
 _CLUSTER_WORDS = ("leiden", "louvain", "cluster")
@@ -23,15 +23,15 @@ _MOST_GROUPS = 2_000
 
 
 def read_data(source: InputFile, field: str, known_genes: Sequence[Genes] = ()) -> OpenFile:
-    """Read cells and their labels. `known_genes` settle a table's orientation, and errors point to `field`."""
-    with blaming(f"{field}-labels"):
+    """Read cells and their labels. `known_genes` decide a table's orientation, and errors point to `field`."""
+    with reporting_to(f"{field}-labels"):
         labels = None if source.labels is None else read_text(source.labels)
-    with blaming(field):
+    with reporting_to(field):
         try:
             data = read_file(source.path, source.genes_in, known_genes, labels)
         except OrientationError as error:
             raise InputError(f"{field}-genes-in", str(error)) from error
-    with blaming(f"{field}-labels"):
+    with reporting_to(f"{field}-labels"):
         return data if labels is None else replace(data, label_columns=attach_labels(data.adata, labels))
 
 

@@ -23,7 +23,7 @@ class InputError(ValueError):
 
 
 @contextmanager
-def blaming(field: str, context: str = "") -> Iterator[None]:
+def reporting_to(field: str, context: str = "") -> Iterator[None]:
     """Report any bad input that is met inside as a mistake in `field`."""
     try:
         yield
@@ -35,7 +35,7 @@ def blaming(field: str, context: str = "") -> Iterator[None]:
 
 @dataclass
 class Remarks:
-    """What the package said during a job."""
+    """The warnings and log lines of a job."""
 
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -8,7 +8,7 @@ from scanpy_scmap._version import __version__
 
 
 def percent(share: float) -> str:
-    """A share that reads as none or all only when it is."""
+    """A percentage that is never rounded to 0% or 100%."""
     if 0 < share < 0.0005:
         return "<0.1%"
     return ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"

@@ -1,4 +1,4 @@
-"""Whatever the user calls a reference, as an index."""
+"""From any kind of reference to an index."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from scanpy_scmap._files.reading import OpenFile
 from scanpy_scmap._messages import listing, warn
 
 from .inputs import group_columns, read_data
-from .mistakes import InputError, blaming
+from .mistakes import InputError, reporting_to
 from .request import DEFAULT_METHOD, Indexing, InputFile, ReferenceRequest
 
 
@@ -36,7 +36,7 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     """Fetch, read or build the index. `with_features` selects dropout genes even for a method that needs none."""
     source = reference.source
     if source is None or reference.centroid_table:
-        with blaming(reference.field):
+        with reporting_to(reference.field):
             index = scm.datasets.reference(reference.name) if source is None else scm.read_centroids(source.path)
         _stored_method(index, reference, indexing.method)
         return Prepared(reference.name, index)
@@ -44,12 +44,12 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     data = read_data(source, reference.field)
     adata = data.adata
     if held_methods(adata, KEY) and not data.label_columns and not (has_cells(adata) and reference.groupby):
-        with blaming(reference.field):  # from the file, which verifies its checksum
+        with reporting_to(reference.field):  # from the file, which verifies its checksum
             stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
         return Prepared(reference.name, index_as_anndata(KEY, stored), selection_alone(adata, KEY, DROPOUT_SELECTORS))
 
     groupby = _label_column(data, reference)
-    with blaming(reference.field, f"{reference.name}: "):
+    with reporting_to(reference.field, f"{reference.name}: "):
         index = _build_index(adata, groupby, source, indexing)
     if with_features and (indexing.method or DEFAULT_METHOD) == "markers":
         return Prepared(reference.name, index, dropout_genes(adata, source, indexing))
@@ -57,7 +57,7 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
 
 
 def has_cells(adata: AnnData) -> bool:
-    """Whether the object is more than a saved index."""
+    """Whether the object has a matrix, which a saved index lacks."""
     return bool(matrix_names(adata))
 
 

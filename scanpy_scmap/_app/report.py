@@ -11,22 +11,30 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 from anndata import AnnData
+from matplotlib.colors import is_color_like, to_hex
 
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.features import read_features
 from scanpy_scmap._anndata.indexes import held_methods
 from scanpy_scmap._anndata.slots import KEY
+from scanpy_scmap._anndata.stored_projection import read_projection, read_projection_record
 from scanpy_scmap._expression.genes import Genes
+from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR
 
 from .annotation import LabelledQuery
 from .mistakes import Remarks
 from .pages import templates
 from .references import dropout_genes
-from .summary import outcome_of, summarise_references
+from .request import METHODS
 
 _DPI = 160
 # A Sankey with more groups than this on the query's side is unreadable.
 _MOST_CLUSTERS = 100
+_REASONS = {
+    "low_similarity": "Like none of the reference's types",
+    "ambiguous": "Between two or more types",
+    "no_signal": "Expresses none of the genes in use",
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class DropoutGenes:
     curve: Picture
     genes: list[str]
     used: bool
-    """Whether the labels rest on these genes."""
+    """Whether these genes were used for labelling."""
 
 
 def report_body(annotation: LabelledQuery, remarks: Remarks) -> str:
@@ -56,8 +64,8 @@ def report_body(annotation: LabelledQuery, remarks: Remarks) -> str:
         sankey = _picture(partial(scm.pl.sankey, adata, clusters))
     return templates.get_template("sections.html").render(
         n_cells=adata.n_obs,
-        outcome=outcome_of(adata),
-        references=summarise_references(annotation),
+        outcome=_outcome_of(adata),
+        references=_summarise_references(annotation),
         clusters=clusters,
         most_clusters=_MOST_CLUSTERS,
         sankey=sankey,
@@ -99,3 +107,80 @@ def _picture(plot: Callable[..., Any]) -> Picture:
     plt.close(figure)
     uri = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
     return Picture(uri, round(100 * figure.get_figwidth()))
+
+
+@dataclass(frozen=True)
+class Share:
+    """Some of the query's cells."""
+
+    name: str
+    n_cells: int
+    share: float
+    color: str = UNASSIGNED_COLOR
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one set of labels divides the query."""
+
+    types: list[Share]
+    """Those that got cells, largest first."""
+    empty_types: list[str]
+    unassigned: Share
+    reasons: list[Share]
+
+    @property
+    def assigned(self) -> float:
+        """The share of cells that got a type."""
+        return 1 - self.unassigned.share
+
+
+@dataclass(frozen=True)
+class ReferenceSummary:
+    """One reference's results."""
+
+    name: str
+    method: str
+    threshold: float
+    n_matched: int
+    missed: list[str]
+    outcome: Outcome
+
+
+def _outcome_of(adata: AnnData, key: str = KEY) -> Outcome:
+    """Count the labels under `key`."""
+    projection = read_projection(adata, key)
+    counts = projection.table["label"].value_counts(sort=False)
+    shares = {
+        name: Share(name, int(n), n / adata.n_obs, to_hex(color) if is_color_like(color) else UNASSIGNED_COLOR)
+        for (name, n), color in zip(counts.items(), [*projection.colors, UNASSIGNED_COLOR], strict=True)
+    }
+    unassigned = shares.pop(UNASSIGNED)
+    types = sorted((share for share in shares.values() if share.n_cells), key=lambda share: -share.n_cells)
+    reasons = [
+        Share(reason, int(n), n / adata.n_obs, meaning=_REASONS[reason])
+        for reason, n in projection.table["reason"].value_counts().items()
+        if n
+    ]
+    return Outcome(types, [name for name, share in shares.items() if not share.n_cells], unassigned, reasons)
+
+
+def _summarise_references(annotation: LabelledQuery) -> list[ReferenceSummary]:
+    """One summary for each reference, in the order given."""
+    adata, summaries = annotation.query.adata, []
+    for name, reference in annotation.references.items():
+        key = annotation.key_of(name)
+        record = read_projection_record(adata, key)
+        params, genes = record["params"], record["genes"]
+        summaries.append(
+            ReferenceSummary(
+                reference.name,
+                METHODS[params["method"]],
+                params["threshold"],
+                len(genes["matched"]),
+                list(genes["missed"]),
+                _outcome_of(adata, key),
+            )
+        )
+    return summaries

@@ -26,7 +26,7 @@ def kernel(function: F) -> F:
 
 
 def read_only(array: Array) -> Array:
-    """A view that spares numba compiling once for writable input and again for read-only input."""
+    """A read-only view, so that numba does not compile separately for writable and read-only input."""
     view = array.view()
     view.flags.writeable = False
     return view

@@ -1,4 +1,4 @@
-"""Refusing up front what would run out of memory part-way."""
+"""Checking that there is enough memory before the work starts."""
 
 from __future__ import annotations
 

@@ -78,7 +78,7 @@ def select(
 def _mark_wanted(values: Array, columns: Array, wanted: Array, marks: Array) -> bool:
     """Set one bit for each entry in a wanted column, without a branch, and check every eighth value.
 
-    The spot checks draw the values into the cache meanwhile, which makes the full check nearly free.
+    Those checks load the values into the cache, which makes the full check nearly free.
     """
     plausible, within_table = True, np.uint32(len(wanted) - 1)
     n_words = len(columns) // 64
@@ -179,9 +179,9 @@ def row_sums(data: Array, indptr: Array) -> Array:
 
 @kernel
 def rescale(data: Array, indptr: Array, factors: Array, ln_from: float, ln_to: float, out: Array) -> None:
-    """Un-log, multiply and log non-zero values; a logarithm of 0 for a base stands for linear.
+    """Un-log, multiply and log non-zero values; `ln_from` or `ln_to` is 0 for linear values.
 
-    A cell of UMI data has few distinct values, so remembering them spares most logarithms.
+    A cell of UMI data has few distinct values, so caching them avoids most logarithms.
     """
     bits = data.view(np.uint64)
     asked, answers = np.empty(2**_MEMO_BITS, np.uint64), np.empty(2**_MEMO_BITS)
@@ -240,7 +240,7 @@ def copy_ranges(source: Array, starts: Array, ends_at: Array, out: Array) -> Non
 
 @kernel
 def _largest(bits: Array) -> Any:
-    """Reads four quarters at once, which gets more out of the memory than one stream does."""
+    """Reads four quarters at once, which uses more of the memory bandwidth than one stream."""
     n, top = len(bits) // 4, bits[0]
     second, third, fourth = bits[n:], bits[2 * n :], bits[3 * n :]
     for k in range(n):
@@ -260,7 +260,7 @@ def select_dense(
 ) -> tuple[int, int]:
     """`select` for a dense block, which comes with its limit as values and as unsigned bits.
 
-    Negative numbers and NaN have larger bits than any limit, so one maximum clears most rows.
+    Negative numbers and NaN have larger bits than any limit, so one maximum is enough to check most rows.
     """
     x, bits = block
     columns, slots = selection

@@ -183,7 +183,7 @@ class Rows:
         """How many of the selected rows have a value in each column."""
         return kernels.count_columns(self.indices, self.n_columns)
 
-    def totals(self) -> NDArray[np.float64]:
+    def totals(self) -> Vector:
         """The sum of each selected row."""
         return kernels.row_sums(self.data, self.indptr)
 
@@ -221,7 +221,7 @@ class Rows:
 
     def rescaled(
         self,
-        factors: NDArray[np.float64] | float = 1.0,
+        factors: Vector | float = 1.0,
         *,
         from_base: float | None = None,
         to_base: float | None = None,
@@ -241,7 +241,7 @@ def offsets(lengths: Array) -> NDArray[np.int64]:
 
 
 def unsigned(indices: Array) -> Array:
-    """The same indices in a type that spares numba its checks for negative ones."""
+    """The same indices as unsigned integers, which numba need not check for negative values."""
     if indices.itemsize < 4:
         return indices.astype(np.uint32)
     return np.ascontiguousarray(indices).view(f"u{indices.itemsize}")

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Memory bandwidth runs out well before this, and every thread holds blocks.
+# More threads add no speed, since memory bandwidth is the limit, and each holds blocks in memory.
 _MOST_DEFAULT_THREADS = 16
 
 
@@ -62,7 +62,7 @@ def _blas_libraries() -> ThreadpoolController:
 
 
 class _SharedBlasLimit:
-    """One limit for all concurrent calls: overlapping limits would restore each other's values, and stick.
+    """One limit for all concurrent calls: overlapping limits would restore each other's values, and never be lifted.
 
     A thread of its own sets and lifts it, since threadpoolctl lets only the thread that set a limit lift it.
     """

@@ -86,7 +86,7 @@ def _stratified(codes: Positions, fraction: float, rng: np.random.Generator) -> 
 
 
 def _pairs(datasets: Mapping[str, AnnData], positive: Any, negative: Any) -> dict[Pair, str | None]:
-    """Each pair and its kind of control; None where the labels must tell."""
+    """Each pair and its kind of control; None where the labels decide."""
     pairs: dict[Pair, str | None] = {}
     if positive is None and negative is None:
         pairs = dict.fromkeys(permutations(datasets, 2))

@@ -16,11 +16,11 @@ from scanpy_scmap._expression.matching import match_genes
 from scanpy_scmap._types import Positions
 
 from .settings import BASELINES, PAPER_NAMES, Sweep
-from .trial import Guesses, Side, Step, Trial, attempt
+from .trial import Predictions, Side, Step, Trial, attempt
 
 
 def ranked_genes(selector: str, trial: Trial) -> Positions:
-    """The reference's genes that take part in the selection, best first. The queries have no say."""
+    """The reference's genes that take part in the selection, best first. The queries are not used."""
     method: Any = PAPER_NAMES.get(selector, selector)
     reference = trial.reference
     # The choice of matrix stays with the selector, since some need counts.
@@ -34,14 +34,14 @@ def ranked_genes(selector: str, trial: Trial) -> Positions:
     return np.asarray(genes[genes >= 0])
 
 
-class Competitor(Protocol):
+class Predictor(Protocol):
     """A method with its reference and genes. It trains when first asked, and no more often than it must."""
 
-    def label(self, query: Side) -> tuple[Step[Any], Step[Guesses]]:
-        """The training that this query needs, and its verdicts."""
+    def label(self, query: Side) -> tuple[Step[Any], Step[Predictions]]:
+        """The training that this query needs, and its predictions."""
 
 
-def make_classifier(name: str, trial: Trial, genes: Positions, sweep: Sweep) -> Competitor:
+def make_classifier(name: str, trial: Trial, genes: Positions, sweep: Sweep) -> Predictor:
     """The classifier of that name, on the given genes of the trial's reference."""
     return (_Baseline if name in BASELINES else _Indexed)(name, trial, genes, sweep)
 
@@ -56,23 +56,23 @@ class _Indexed:
     sweep: Sweep
     index: Step[AnnData] | None = None
 
-    def label(self, query: Side) -> tuple[Step[Any], Step[Guesses]]:
+    def label(self, query: Side) -> tuple[Step[Any], Step[Predictions]]:
         if self.index is None:
             reference, build = self.trial.reference, getattr(tl, f"index_{self.name}")
             mask = reference.expression.genes.names[self.genes]
             arguments = {"mask": mask, "rng": self.trial.seed, **reference.arguments()}
             self.index = attempt(lambda: build(reference.adata, reference.known.column, **arguments))
-        return self.index, self.index.then(lambda index: self._guesses(index, query))
+        return self.index, self.index.then(lambda index: self._predict(index, query))
 
-    def _guesses(self, index: AnnData, query: Side) -> Guesses:
+    def _predict(self, index: AnnData, query: Side) -> Predictions:
         sweep = self.sweep
         settings: Any = {"flavor": sweep.flavor, "min_genes": sweep.min_genes, "rng": self.trial.seed}
-        # Any higher threshold only takes labels away.
+        # Labels at higher thresholds follow from those at the lowest.
         lowest = min(sweep.thresholds_of(self.name))
         table: Any = tl.project(query.adata, index, threshold=lowest, **settings, **query.arguments())
         cells = table.iloc[query.rows]
         types = pd.Index(self.trial.reference.known.types).get_indexer(cells[field_name(KEY, "label")])
-        return Guesses(types, cells[field_name(KEY, "similarity")].to_numpy())
+        return Predictions(types, cells[field_name(KEY, "similarity")].to_numpy())
 
 
 @dataclass
@@ -85,7 +85,7 @@ class _Baseline:
     sweep: Sweep
     models: dict[bytes, Step[Any]] = field(default_factory=dict)
 
-    def label(self, query: Side) -> tuple[Step[Any], Step[Guesses]]:
+    def label(self, query: Side) -> tuple[Step[Any], Step[Predictions]]:
         from . import baselines  # scikit-learn is slow to import
 
         reference = self.trial.reference

@@ -17,7 +17,7 @@ from scanpy_scmap._types import Positions
 
 from .methods import make_classifier, ranked_genes
 from .settings import Sweep
-from .trial import Guesses, Query, Step, Trial, attempt, score
+from .trial import Predictions, Query, Step, Trial, attempt, score
 
 Results = list[dict[str, Any]]
 
@@ -82,12 +82,14 @@ def _results(
         yield results[i]
 
 
-def _scored(trial: Trial, query: Query, thresholds: list[float], trained: Step[Any], guesses: Step[Guesses]) -> Results:
-    if guesses.value is None:
-        return _failed(query, thresholds, guesses.error)
-    times = {"train_seconds": trained.seconds, "label_seconds": guesses.seconds}
+def _scored(
+    trial: Trial, query: Query, thresholds: list[float], trained: Step[Any], predictions: Step[Predictions]
+) -> Results:
+    if predictions.value is None:
+        return _failed(query, thresholds, predictions.error)
+    times = {"train_seconds": trained.seconds, "label_seconds": predictions.seconds}
     shared = query.columns | times | {"seconds": sum(times.values()), "error": None}
-    return [shared | {"threshold": at} | score(guesses.value, at, trial.reference, query) for at in thresholds]
+    return [shared | {"threshold": at} | score(predictions.value, at, trial.reference, query) for at in thresholds]
 
 
 def _failed(query: Query, thresholds: list[float], error: Exception | None) -> Results:

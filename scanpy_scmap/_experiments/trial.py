@@ -13,14 +13,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numpy.typing import NDArray
 
 from scanpy_scmap._anndata.read import InputOptions
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._groups.kappa import cohens_kappa
 from scanpy_scmap._messages import ScmapWarning, logger
-from scanpy_scmap._types import Flags, Names, Positions
+from scanpy_scmap._types import Flags, Names, Positions, Vector
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -68,12 +67,12 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Guesses:
-    """A classifier's verdict on each cell, from which any threshold's labels follow."""
+class Predictions:
+    """A classifier's prediction for each cell, from which any threshold's labels follow."""
 
     types: Positions
     """Positions in the reference's types; -1 for cells that no threshold assigns."""
-    confidence: NDArray[np.float64]
+    confidence: Vector
 
 
 @dataclass(frozen=True)
@@ -95,9 +94,9 @@ class Trial:
     seed: int
 
 
-def score(guesses: Guesses, threshold: float, reference: Side, query: Query) -> dict[str, Any]:
+def score(predictions: Predictions, threshold: float, reference: Side, query: Query) -> dict[str, Any]:
     """Kappa, the unassigned share and the share correct, over the query's cells of known type."""
-    assigned = (guesses.types >= 0) & (guesses.confidence >= threshold)
+    assigned = (predictions.types >= 0) & (predictions.confidence >= threshold)
     if query.is_foreign:
         unassigned = float(np.mean(~assigned))
         return {"kappa": math.nan, "unassigned": unassigned, "correct": unassigned, "n_cells": len(assigned)}
@@ -105,7 +104,7 @@ def score(guesses: Guesses, threshold: float, reference: Side, query: Query) -> 
     codes = pd.factorize(np.concatenate([reference.types, query.side.types]))[0]
     offered, present = np.split(codes, [len(reference.types)])
     known = query.side.known.codes >= 0
-    truth, given, assigned = present[query.side.known.codes[known]], offered[guesses.types[known]], assigned[known]
+    truth, given, assigned = present[query.side.known.codes[known]], offered[predictions.types[known]], assigned[known]
     return {
         "kappa": cohens_kappa(truth[assigned], given[assigned]),
         "unassigned": float(np.mean(~assigned)),
@@ -129,7 +128,7 @@ class Step(Generic[T]):
 
 
 def attempt(function: Callable[[], T]) -> Step[T]:
-    """Run a step quietly: a sweep visits bad settings on purpose, and its table shows how bad they are."""
+    """Run a step without notes or warnings, since a sweep includes bad settings on purpose."""
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:

@@ -16,8 +16,7 @@ from scanpy_scmap._blocks.rows import Block, Rows, offsets
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Array
 
-from .conversion import Conversion
-from .expression import Expression
+from .expression import Conversion, Expression
 
 R = TypeVar("R")
 

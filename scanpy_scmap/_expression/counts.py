@@ -6,15 +6,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._messages import listing, logger
-from scanpy_scmap._types import Array
+from scanpy_scmap._types import Array, Vector
 
-from .conversion import Conversion
-from .expression import SAMPLE_CELLS, Expression
+from .expression import SAMPLE_CELLS, Conversion, Expression
 from .moments import Moments, gene_moments
 
 # The share that float32 arithmetic may have added to a whole count, which must not round it up to the next.
@@ -32,7 +30,7 @@ class AsCounts:
     """Whether each cell's smallest value stands for a count of 1."""
 
     def __call__(self, block: Block) -> Rows:
-        rows = self.linear(block)  # a copy, which is ours to change
+        rows = self.linear(block)  # a copy, so it can be changed in place
         if self.recovers:
             _divide_by_smallest(rows.data, rows.indptr)
         else:
@@ -76,14 +74,14 @@ def _needs_recovery(expression: Expression) -> bool:
     return True
 
 
-def _are_rounded_decimals(values: NDArray[np.float64]) -> bool:
+def _are_rounded_decimals(values: Vector) -> bool:
     """Values kept to two decimals are all multiples of 0.01, without 0.01 being a count."""
     unit = values.min(initial=1)
     is_decimal = unit < 0.5 and abs(math.remainder(math.log10(unit), 1)) < 1e-5
     return bool(is_decimal and (np.abs(values / unit - np.round(values / unit)) < _SLACK).mean() > 0.99)
 
 
-def _refuse_unrecovered(expression: Expression, totals: NDArray[np.float64]) -> None:
+def _refuse_unrecovered(expression: Expression, totals: Vector) -> None:
     failed = np.flatnonzero(np.isnan(totals))
     if len(failed):
         names = expression.obs_names[failed if expression.cells is None else expression.cells[failed]]

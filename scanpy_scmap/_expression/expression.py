@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from scanpy_scmap._blocks.matrix import Matrix, spread_sample
-from scanpy_scmap._blocks.rows import BadValueError, Block, Rows, Selection, positions_in
-from scanpy_scmap._types import Array, Positions
+from scanpy_scmap._blocks.rows import BadValueError, Block, Rows, Selection, Totals, positions_in
+from scanpy_scmap._types import Array, Positions, Vector
 
-from .conversion import Conversion
 from .genes import Genes
 from .matching import GeneMatch
 from .scale import LARGEST_LOG, Scale
@@ -24,6 +23,44 @@ R = TypeVar("R")
 
 DEFAULT_TARGET_SUM = 1e6
 SAMPLE_CELLS = 128
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Checks a block, picks its genes, sums duplicates on the linear scale and normalises."""
+
+    selection: Selection
+    limit: float
+    """The largest value that the matrix's scale allows."""
+    from_base: float | None = None
+    to_base: float | None = None
+    factor: float = 1.0
+    """Multiplies the linear values."""
+    per_total: bool = False
+    """Whether they are also divided by their cell's total."""
+    summed: Selection | None = None
+    """The columns that make up that total; all by default."""
+    dtype: type[np.floating[Any]] = np.float64
+
+    def __call__(self, block: Block) -> Rows:
+        totals = Totals(np.empty(len(block)), self.summed, self.from_base) if self.per_total else None
+        rows = block.select(self.selection, limit=self.limit, totals=totals)
+        factors = self.factor if totals is None else factors_to(self.factor, totals.out)
+        from_base = self.from_base
+        if self.selection.merges:
+            rows, from_base = rows.rescaled(from_base=from_base).merged(), None
+        if from_base == self.to_base and totals is None and self.factor == 1:
+            return rows
+        return rows.rescaled(factors, from_base=from_base, to_base=self.to_base, dtype=self.dtype)
+
+    def narrowed(self, genes: Positions) -> Conversion:
+        """The same values for some of these genes, in the given order."""
+        return replace(self, selection=self.selection.narrowed(genes))
+
+
+def factors_to(target_sum: float, totals: Vector) -> Vector:
+    """What brings each cell's total to `target_sum`; empty cells stay empty."""
+    return target_sum / np.where(totals > 0, totals, 1)
 
 
 @dataclass(frozen=True)

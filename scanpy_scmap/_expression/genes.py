@@ -1,4 +1,4 @@
-"""The names by which an object's genes are known."""
+"""Gene names, symbols and Ensembl ids."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Genes:
     symbols: Names | None = None
     ensembl: Names | None = None
     with_copies: frozenset[str] | None = None
-    """For a subset: the symbols that stood beside a numbered copy (`GENE-1`) in the whole object."""
+    """For a subset: the symbols that had a numbered copy (`GENE-1`) in the whole object."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -78,7 +78,7 @@ class Genes:
 
 
 def as_text(values: Any) -> Names:
-    """Python strings in an object array, whatever pandas or a file made of them."""
+    """Python strings in an object array, from any of pandas' or NumPy's string types."""
     return np.asarray(values, dtype=object)
 
 

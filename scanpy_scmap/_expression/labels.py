@@ -16,7 +16,7 @@ UNASSIGNED = "unassigned"
 UNASSIGNED_COLOR = "#bdbdbd"
 MOST_TYPES = 10_000
 
-# Tableau's twenty without its greys, which would pass for unassigned.
+# Tableau's twenty without its greys, which would be confused with unassigned.
 _PALETTE = (
     "#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22", "#17becf",
     "#aec7e8", "#ffbb78", "#98df8a", "#ff9896", "#c5b0d5", "#c49c94", "#f7b6d2", "#dbdb8d", "#9edae5",

@@ -54,7 +54,7 @@ class GeneMatch:
 
 
 def match_genes(query: Genes, reference: Genes) -> GeneMatch:
-    """Match by name, then by Ensembl id, then by symbol, then ignoring case. An earlier match always stands."""
+    """Match by name, then by Ensembl id, then by symbol, then ignoring case. Earlier matches are never replaced."""
     for side, genes in (("query", query), ("reference", reference)):
         if genes.are_row_numbers and genes.symbols is None and genes.ensembl is None:
             raise ValueError(

@@ -16,7 +16,7 @@ from scanpy_scmap._types import Array, Csr, Positions, Vector
 
 from .expression import Expression
 
-# Below this share of the mean square, a variance is only what rounding left of a constant.
+# Below this share of the mean square, a variance is only the rounding error of a constant gene.
 _ROUNDING = 1e-12
 
 
@@ -40,12 +40,12 @@ class GeneStatistics:
 class Moments:
     """Sums over each gene and each cell. Empty cells take no part in the statistics."""
 
-    n_detected: NDArray[np.float64]
-    total: NDArray[np.float64]
-    squares: NDArray[np.float64]
-    by_depth: NDArray[np.float64]
+    n_detected: Vector
+    total: Vector
+    squares: Vector
+    by_depth: Vector
     """The sum of each value times its cell's total."""
-    cell_totals: NDArray[np.float64]
+    cell_totals: Vector
     cell_n_detected: NDArray[np.int64]
 
     @property
@@ -53,11 +53,11 @@ class Moments:
         return int(np.count_nonzero(self.cell_n_detected))
 
     @property
-    def mean(self) -> NDArray[np.float64]:
+    def mean(self) -> Vector:
         return self.total / self.n_cells
 
     @property
-    def variance(self) -> NDArray[np.float64]:
+    def variance(self) -> Vector:
         """With `n - 1`, and exactly 0 for a constant gene."""
         deviations = self.squares - self.total * self.mean
         return np.where(deviations > _ROUNDING * self.squares, deviations, 0) / (self.n_cells - 1)

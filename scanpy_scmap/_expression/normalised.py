@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.rows import Block, Totals
 from scanpy_scmap._types import Array, Flags, Vector
 
-from .conversion import Conversion
-from .expression import Expression
+from .expression import Conversion, Expression
 from .moments import Moments, gene_moments
 
 
@@ -48,7 +46,7 @@ def as_normalised(expression: Expression, genes: Array | None = None) -> Convers
     )
 
 
-def _median_total(totals: NDArray[np.float64]) -> float:
+def _median_total(totals: Vector) -> float:
     """The median over the cells that are not empty."""
     return float(np.median(totals[totals > 0])) if totals.any() else 1.0
 

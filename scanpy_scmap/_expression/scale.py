@@ -6,12 +6,11 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._arguments import ScaleName
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._types import Array, Flags
+from scanpy_scmap._types import Array, Flags, Vector
 
 LARGEST_LOG = 30.0
 _BASES = (None, math.e, 2.0, 10.0)
@@ -45,7 +44,7 @@ class Scale:
 
     @property
     def likely_base(self) -> float:
-        """The base of the logs, or a guess for where a wrong one does little harm."""
+        """The base of the logs, or a guess, for uses that tolerate a wrong base."""
         return self.log_base or (2.0 if self.largest > math.log(1e5) else math.e)
 
     def __str__(self) -> str:
@@ -58,7 +57,7 @@ class Scale:
 
 
 def infer_scale(sample: Rows, kind: ScaleName | None = None, log_base: float | None = None) -> Scale:
-    """Judge a sample of cells, taking the user's word for `kind` and `log_base` where given."""
+    """Infer the scale of a sample of cells. `kind` and `log_base` are used where given."""
     smallest, lowest, highest, integer = _profile(sample.data, sample.indptr)
     largest = float(highest.max(initial=0))
     if lowest.min(initial=0) < 0:
@@ -78,7 +77,7 @@ def infer_scale(sample: Rows, kind: ScaleName | None = None, log_base: float | N
         counted = integer & np.isfinite(smallest[:, 2])
         _refuse_mixture(bases, maybe_logs, counted, highest > LARGEST_LOG)
         if not bases:
-            _refuse_disguises(sample, smallest[maybe_logs])
+            _refuse_transformed(sample, smallest[maybe_logs])
         if largest > LARGEST_LOG or bases == [None]:
             return Scale("linear", largest=largest)
     return _log_scale(sample, bases[0], largest) if bases and bases[0] else Scale("log", largest=largest)
@@ -90,25 +89,25 @@ def _log_scale(sample: Rows, base: float, largest: float) -> Scale:
     if not len(totals):
         return scale
     typical = float(f"{np.median(totals):.6g}")
-    # One cell's total is trivially constant, and is a library size only if someone chose it.
+    # A single cell's total counts as a library size only if it is a power of ten.
     known = _are_constant(totals) or (len(totals) == 1 and abs(math.remainder(math.log10(typical), 1)) < 1e-3)
     return replace(scale, target_sum=typical if known else None, typical_total=typical)
 
 
-def _totals(sample: Rows, base: float | None) -> NDArray[np.float64]:
+def _totals(sample: Rows, base: float | None) -> Vector:
     totals = sample.rescaled(from_base=base).totals()
     return totals[(totals > 0) & np.isfinite(totals)]
 
 
-def _are_constant(totals: NDArray[np.float64]) -> bool:
+def _are_constant(totals: Vector) -> bool:
     return len(totals) > 1 and bool(np.mean(np.abs(totals / np.median(totals) - 1) < _TOTAL_TOLERANCE) > 0.95)
 
 
-def _unlog(values: NDArray[np.float64], base: float | None) -> NDArray[np.float64]:
+def _unlog(values: Vector, base: float | None) -> Vector:
     return values if base is None else np.expm1(np.minimum(values * math.log(base), 700))
 
 
-def _distance_from_multiples(linear: NDArray[np.float64]) -> NDArray[np.float64]:
+def _distance_from_multiples(linear: Vector) -> Vector:
     """For each cell, how far its smallest values are from 2, 3, 4... times the least, as counts would be."""
     ratios = linear / linear[:, :1]
     multiples = np.round(ratios)
@@ -116,7 +115,7 @@ def _distance_from_multiples(linear: NDArray[np.float64]) -> NDArray[np.float64]
     return np.where(plausible, np.abs(ratios / multiples - 1).max(axis=1), np.inf)
 
 
-def _bases_giving_multiples(smallest: NDArray[np.float64]) -> list[float | None]:
+def _bases_giving_multiples(smallest: Vector) -> list[float | None]:
     """The inverses that turn a good share of the cells back into multiples of a count, commonest first."""
     smallest = smallest[np.isfinite(smallest[:, -1])]
     if not len(smallest):
@@ -142,8 +141,8 @@ def _refuse_mixture(bases: list[float | None], maybe_logs: Flags, counted: Flags
         )
 
 
-def _refuse_disguises(sample: Rows, smallest: NDArray[np.float64]) -> None:
-    """Catch two mistakes that leave no negative value behind."""
+def _refuse_transformed(sample: Rows, smallest: Vector) -> None:
+    """Refuse values that were logged twice, or scaled without centring."""
     if any(_bases_giving_multiples(_unlog(smallest, math.e))):
         raise UnusableMatrixError("was logged twice")
     n_cells = len(sample)
@@ -160,7 +159,7 @@ def _refuse_disguises(sample: Rows, smallest: NDArray[np.float64]) -> None:
 def _profile(data: Array, indptr: Array) -> tuple[Array, ...]:
     """Each cell's smallest distinct values, its range, and whether it holds only integers.
 
-    Values that are not finite are passed over: the full pass reports them with their cell and gene.
+    Values that are not finite are skipped: the full pass reports them with their cell and gene.
     """
     n_rows = len(indptr) - 1
     smallest = np.empty((n_rows, _N_SMALLEST))

@@ -1,4 +1,4 @@
-"""Genes that go strongly with, or against, some other gene.
+"""Genes that correlate strongly, positively or negatively, with some other gene.
 
 Ranks are shifted so that zeros stay zero, and so stay sparse. The genes are sorted by how often they are
 detected, and a panel of them at a time is made dense and multiplied by those that follow: each pair then
@@ -133,7 +133,7 @@ def _correlate(ranks: tuple[Array, Array, Array], sums: Array, first: int, panel
 
 @kernel
 def _multiply(values: Array, cells: Array, panel: Array, run: Array, products: Array) -> None:
-    """One sparse gene times the panel. Four cells a step spare most loads and stores of the sums."""
+    """One sparse gene times the panel. Four cells a step save most loads and stores of the sums."""
     for j in range(len(products)):
         products[j] = 0
     for start in range(0, len(values), _RUN):

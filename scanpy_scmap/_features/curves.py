@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from scanpy_scmap._types import Vector
@@ -91,7 +90,7 @@ CURVES: dict[str, Callable[[Vector, Vector], Callable[[Vector], Vector]]] = {
 }
 
 
-def fit_line(x: NDArray[np.float64], y: NDArray[np.float64]) -> tuple[float, float]:
+def fit_line(x: Vector, y: Vector) -> tuple[float, float]:
     """The intercept and slope, by least squares."""
     centred = x - x.mean()
     slope = (centred * y).sum() / (centred**2).sum()

@@ -1,7 +1,7 @@
-"""The zeros that DANB expects, without visiting genes x cells.
+"""The zeros that DANB expects, without a loop over genes x cells.
 
 The chance of a zero depends on a cell only through its depth, and smoothly. So it is evaluated at
-a few Chebyshev nodes in log depth, and the polynomial through those stands in for the cells.
+a few Chebyshev nodes in log depth, and interpolated for the cells.
 """
 
 from __future__ import annotations

@@ -6,41 +6,40 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._expression.moments import GeneStatistics
 from scanpy_scmap._messages import control
-from scanpy_scmap._types import Array, Flags, Positions
+from scanpy_scmap._types import Array, Flags, Positions, Vector
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """A selector's verdict on every gene; NaN for those that take no part."""
+    """A selector's score for every gene; NaN for those that take no part."""
 
-    score: NDArray[np.float64]
+    score: Vector
     order: Positions
     """The genes that take part, best first."""
     statistics: GeneStatistics
     fit: dict[str, Any] = field(default_factory=dict)
-    pval: NDArray[np.float64] | None = None
+    pval: Vector | None = None
     details: dict[str, Array] = field(default_factory=dict)
     """Per-gene results that only this selector has."""
 
 
-def highest_first(score: NDArray[np.float64]) -> Positions:
+def highest_first(score: Vector) -> Positions:
     """The genes that have a score, by falling score and then by gene order."""
     scored = np.flatnonzero(~np.isnan(score))
     return scored[np.argsort(-score[scored], kind="stable")]
 
 
-def positions(order: Positions, n_genes: int) -> NDArray[np.float64]:
+def positions(order: Positions, n_genes: int) -> Vector:
     """Each gene's place in `order`, from 1; NaN for the others."""
     places = np.full(n_genes, np.nan)
     places[order] = np.arange(1, len(order) + 1)
     return places
 
 
-def spread(values: Array, where: Flags) -> NDArray[np.float64]:
+def spread(values: Array, where: Flags) -> Vector:
     """The values at the places where `where` is True, and NaN between them."""
     everywhere = np.full(len(where), np.nan)
     everywhere[where] = values

@@ -32,7 +32,7 @@ class OpenFile:
 def read_file(
     path: Path, genes_in: str | None = None, known_genes: Sequence[Genes] = (), labels: pd.DataFrame | None = None
 ) -> OpenFile:
-    """Read cells. The other arguments settle whether a table has its genes in the rows or in the columns."""
+    """Read cells. The other arguments decide whether a table has its genes in the rows or in the columns."""
     kind = format_of(path)
     if kind == "table":
         return OpenFile(read_cell_table(path, genes_in, known_genes, labels))

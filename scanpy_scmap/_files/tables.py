@@ -124,7 +124,7 @@ def _find_separator(texts: list[str], *, of_numbers: bool) -> str:
     `csv.Sniffer` fails on titles, comments and R's short header, and CleverCSV splits a single column of labels.
     """
     unquoted = [re.sub(r'"[^"]*"', "", text) for text in reversed(texts)]
-    # Commas come last, since they also stand inside names and numbers.
+    # Commas come last, since they also occur inside names and numbers.
     usual = {mark: Counter(text.count(mark) for text in unquoted).most_common(1)[0] for mark in "\t;,"}
     if alike := {mark: n_lines for mark, (per_line, n_lines) in usual.items() if per_line}:
         most = max(alike.values())
@@ -157,7 +157,7 @@ def _find_header(lines: list[_Line], separator: str) -> tuple[int, list[str], li
 
 
 def _text_columns(header: list[str], sample: list[list[str]]) -> list[bool]:
-    """Which columns describe the rows. Refuses a table whose first row or column of numbers would pass for names."""
+    """Which columns describe the rows. Refuses a table whose first row or column of numbers would be read as names."""
     is_text = list(map(_holds_text, header, map(set, zip(*sample, strict=True))))
     corner, first = header[0], [row[0] for row in sample]
     only_last_is_text = sample and sample[0][-1] and is_text[-1] and not any(is_text[1:-1])

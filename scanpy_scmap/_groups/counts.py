@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from scanpy_scmap._expression.labels import UNASSIGNED, Labels
-from scanpy_scmap._types import Array, Positions
+from scanpy_scmap._types import Array, Positions, Vector
 
 
 def count_pairs(rows: Array, columns: Array, shape: tuple[int, int]) -> Positions:
@@ -27,7 +26,7 @@ class CrossTable:
     groups: Positions
     """The group of each row. Groups keep their order."""
     labels: Positions
-    """The label of each column. Each stands at its namesake or else at its largest group, and unassigned last."""
+    """The label of each column. Each is placed by the group of its name, or else its largest; unassigned is last."""
 
     @classmethod
     def between(cls, groups: Labels, labels: Labels) -> CrossTable:
@@ -55,7 +54,7 @@ class Composition:
     conditions: Positions
 
     @property
-    def fractions(self) -> NDArray[np.float64]:
+    def fractions(self) -> Vector:
         """Each type's share of its row."""
         return self.counts / self.counts.sum(axis=1, keepdims=True)
 
@@ -75,9 +74,7 @@ def compose(labels: Labels, samples: Labels | None, conditions: Labels | None) -
     return Composition(counts, present % n_samples, present // n_samples)
 
 
-def vote_by_group(
-    groups: Array, labels: Array, *, unassigned: int, min_fraction: float
-) -> tuple[Positions, NDArray[np.float64]]:
+def vote_by_group(groups: Array, labels: Array, *, unassigned: int, min_fraction: float) -> tuple[Positions, Vector]:
     """For each cell, the label of its group and the share of the group that has its commonest label.
 
     `unassigned` is the last label, and -1 marks a missing group or label. Cells without a label do not vote.

@@ -15,8 +15,7 @@ from scipy import stats
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._expression.by_gene import map_genes, sort_each
-from scanpy_scmap._expression.conversion import Conversion
-from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.labels import MOST_TYPES
 from scanpy_scmap._expression.normalised import as_normalised
 from scanpy_scmap._expression.ranks import ranks_of_sorted

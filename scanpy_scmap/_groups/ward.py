@@ -15,7 +15,7 @@ from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.normalised import as_normalised
-from scanpy_scmap._types import Array, Positions
+from scanpy_scmap._types import Array, Positions, Vector
 
 MOST_LEAVES = 20_000
 """Ward linkage holds every distance twice, which here takes 3.2 GB."""
@@ -32,7 +32,7 @@ def check_size(n_leaves: int, what: str, remedy: str) -> None:
     require_memory(8 * n_leaves**2, f"Ward clustering of {n_leaves:,} {what}", remedy)
 
 
-def heatmap_values(expression: Expression, genes: Positions) -> NDArray[np.float64]:
+def heatmap_values(expression: Expression, genes: Positions) -> Vector:
     """`log2(1 + x)` of M3Drop's input, as cells x genes."""
     shape = expression.n_obs, len(genes)
     require_memory(16 * shape[0] * shape[1], f"{shape[0]:,} cells x {shape[1]:,} genes", "Select fewer genes.")
@@ -42,17 +42,17 @@ def heatmap_values(expression: Expression, genes: Positions) -> NDArray[np.float
     return values
 
 
-def ward_tree(points: NDArray[np.float64], n_jobs: int | None) -> NDArray[np.float64]:
+def ward_tree(points: Vector, n_jobs: int | None) -> Vector:
     """SciPy's linkage matrix for the rows of `points`; it has no rows for a single point."""
     return hierarchy.ward(_distances(points, n_jobs)) if len(points) > 1 else np.empty((0, 4))
 
 
-def leaf_order(tree: NDArray[np.float64]) -> Array:
+def leaf_order(tree: Vector) -> Array:
     """The points from left to right."""
     return hierarchy.leaves_list(tree) if len(tree) else np.zeros(1, np.intp)
 
 
-def cut_tree(tree: NDArray[np.float64], n_clusters: int) -> Positions:
+def cut_tree(tree: Vector, n_clusters: int) -> Positions:
     """Each point's cluster, numbered from the left. There are exactly `n_clusters`, even where merges tie."""
     order = leaf_order(tree)
     clusters = np.zeros(len(order), np.intp)
@@ -63,7 +63,7 @@ def cut_tree(tree: NDArray[np.float64], n_clusters: int) -> Positions:
     return clusters
 
 
-def _distances(points: NDArray[np.float64], n_jobs: int | None) -> NDArray[np.float64]:
+def _distances(points: Vector, n_jobs: int | None) -> Vector:
     """As SciPy's `pdist`, through matrix products, which are several times faster."""
     centred = np.subtract(points, points.mean(axis=0), order="C")  # or the products would cancel digits
     n, bands = len(points), range(0, len(points), _BAND_ROWS)
@@ -90,8 +90,8 @@ class Heatmap:
     """Genes x cells in the order of their trees."""
 
     z_scores: NDArray[np.float32]
-    gene_tree: NDArray[np.float64]
-    cell_tree: NDArray[np.float64]
+    gene_tree: Vector
+    cell_tree: Vector
     gene_order: Positions
     cell_order: Positions
 

@@ -1,4 +1,4 @@
-"""Warnings for results that are valid but probably not what the user hoped for."""
+"""Warnings for results that are valid but suggest a poor reference or input."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def warn_if_mostly_unassigned(reasons: NDArray[np.int8], method: str) -> None:
 
 
 def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: Labels) -> None:
-    """Label a sample of the reference with its own index, and speak up if most of it comes out wrong."""
+    """Label a sample of the reference with its own index, and warn if most labels are wrong."""
     cells = spread_sample(reference.n_obs, _SELF_CHECK_CELLS)
     sample = reference.take(cells)
     settings = Settings(flavor="bioconductor", min_genes=1, adapt=False)

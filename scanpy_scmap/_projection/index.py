@@ -1,4 +1,4 @@
-"""What a reference is reduced to."""
+"""The index of a reference."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class IndexedCells:
     """Their types; all 0 in an index without types."""
     names: Names
     rows: Positions
-    """Where they stand in `.obs` of the object that holds the index."""
+    """Their rows in `.obs` of the object that holds the index."""
     annotations: dict[str, Transferable] = field(default_factory=dict)
     """What to transfer to a query."""
 

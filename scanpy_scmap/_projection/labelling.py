@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scanpy_scmap._arguments import Flavor, check_choice, check_count
 from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._expression.matching import MIN_GENES
-from scanpy_scmap._types import Array, Flags, Positions
+from scanpy_scmap._types import Array, Flags, Positions, Vector
 
 MOST_NEIGHBORS = 1_000
 REASONS = ("low_similarity", "ambiguous", "no_signal")
@@ -51,13 +51,13 @@ class Matches:
 
     nearest: NDArray[np.int32]
     """The nearest type, or -1 for a cell without signal."""
-    similarity: NDArray[np.float64]
+    similarity: Vector
     ambiguous: Flags
     """Whether the cell lies between types."""
     per_cell: dict[str, Array] = field(default_factory=dict)
     """Further results, one row a cell, for `.obsm`. `similarities` is cells x types."""
     detected: Flags | None = None
-    """Which of the index's genes any of the cells express, for methods that care."""
+    """Which of the index's genes any of the cells express, for methods that need it."""
 
     @classmethod
     def stack(cls, parts: Sequence[Matches]) -> Matches:
@@ -71,7 +71,7 @@ class Matches:
             np.any(detected, axis=0) if detected else None,
         )
 
-    def reasons(self, threshold: float | NDArray[np.float64]) -> NDArray[np.int8]:
+    def reasons(self, threshold: float | Vector) -> NDArray[np.int8]:
         """Why each cell is unassigned, as a position in `REASONS`; -1 for cells that get their nearest type."""
         conditions = {
             "no_signal": self.nearest < 0,
@@ -92,7 +92,7 @@ class Labeller(ABC):
         """Match one block; `cells` says where it lies in the query."""
 
     def revised(self, matches: Matches) -> Labeller | None:  # noqa: ARG002
-        """A labeller to run instead, if the whole query disproved what this one assumed from a sample."""
+        """A labeller to run instead, if an assumption that it made from a sample fails on the whole query."""
         return None
 
     def conclude(self) -> dict[str, Any]:

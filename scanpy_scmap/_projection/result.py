@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import default_colors
-from scanpy_scmap._types import Names, Positions
+from scanpy_scmap._types import Names, Positions, Vector
 
 from .index import Transferable
 from .labelling import Matches
@@ -28,7 +28,7 @@ class Projection:
 
     method: str
     matches: Matches
-    threshold: float | NDArray[np.float64]
+    threshold: float | Vector
     """The lowest similarity that is assigned, for all cells or for each."""
     types: Names
     colors: Names
@@ -43,7 +43,7 @@ class Projection:
 
     @property
     def cutoff(self) -> Any:
-        """The threshold as `Matches` applies it: scmap-cell wants it exceeded, the other rules reached."""
+        """The lowest similarity that is assigned. For scmap-cell, that is just above the threshold."""
         exceeds = self.method == "cells" and np.isscalar(self.threshold)
         return np.nextafter(self.threshold, np.inf) if exceeds else self.threshold
 
@@ -69,7 +69,7 @@ def combine(parts: Sequence[Projection]) -> tuple[Projection, Positions]:
 
 
 def _best_parts(parts: Sequence[Projection]) -> Positions:
-    """An assigned label beats a rejected one, which beats no signal; then the earlier kind; then the similarity.
+    """Rank by assigned, then unassigned, then no signal; within those by the order of kinds, then by similarity.
 
     So similarities are compared only between indexes of one kind.
     """

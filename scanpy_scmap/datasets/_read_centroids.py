@@ -11,7 +11,7 @@ from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import ScaleName, check_scale
 from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._files.centroid_tables import read_centroid_table
-from scanpy_scmap._projection.centroids.from_table import index_from_table
+from scanpy_scmap._projection.centroids.indexing import index_from_table
 
 
 def read_centroids(

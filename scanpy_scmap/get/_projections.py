@@ -44,9 +44,7 @@ def similarities(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> cells = sc.datasets.pbmc68k_reduced()
     >>> reference, query = cells[:500].copy(), cells[500:].copy()
-    >>> scm.pp.dropout_features(reference)
-    >>> scm.tl.index_centroids(reference, "bulk_labels")
-    >>> scm.tl.project(query, reference, store_scores=True)
+    >>> scm.tl.annotate(query, reference, "bulk_labels", store_scores=True)
     >>> scm.get.similarities(query).shape
     (200, 10)
     """
@@ -126,9 +124,7 @@ def composition(adata: AnnData, sample: Column, *, condition: Column | None = No
     --------
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> cells = sc.datasets.pbmc68k_reduced()
-    >>> scm.pp.dropout_features(cells)
-    >>> scm.tl.index_centroids(cells, "bulk_labels")
-    >>> scm.tl.project(cells, cells)
+    >>> scm.tl.annotate(cells, cells, "bulk_labels")
     >>> table = scm.get.composition(cells, "phase")
     >>> list(table.columns), len(table)
     (['sample', 'label', 'n_cells', 'fraction'], 33)

@@ -1,10 +1,10 @@
 from ._centroid_heatmap import centroid_heatmap as centroid_heatmap
 from ._composition import composition as composition
 from ._confusion import confusion as confusion
-from ._danb_fit import danb_fit as danb_fit
 from ._expression_heatmap import expression_heatmap as expression_heatmap
-from ._genes import dropout_curve as dropout_curve
-from ._genes import mean_variance as mean_variance
 from ._kappa import kappa as kappa
 from ._sankey import sankey as sankey
+from ._selections import danb_fit as danb_fit
+from ._selections import dropout_curve as dropout_curve
+from ._selections import mean_variance as mean_variance
 from ._similarity import similarity as similarity

@@ -1,4 +1,4 @@
-"""How every plot begins and ends."""
+"""Making axes, and showing or returning them."""
 
 from __future__ import annotations
 

@@ -7,15 +7,14 @@ from typing import Literal
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
-from scanpy_scmap._anndata.genes import find_genes
+from scanpy_scmap._anndata.features import find_genes
 from scanpy_scmap._anndata.indexes import read_index
 from scanpy_scmap._anndata.read import check_anndata
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import check_count
-from scanpy_scmap._features.cutoff import DEFAULT_TOP_GENES
-from scanpy_scmap._types import Array, Positions
+from scanpy_scmap._features.selectors import DEFAULT_TOP_GENES
+from scanpy_scmap._types import Array, Positions, Vector
 
 from ._axes import INK, axes_or_new, finish, wants_showing
 from ._margins import POINTER_LENGTH, color_strip, point_at_genes
@@ -111,7 +110,7 @@ def centroid_heatmap(
     return finish(ax, show)
 
 
-def _by_highest_type(centroids: Array) -> tuple[Positions, NDArray[np.float64]]:
+def _by_highest_type(centroids: Array) -> tuple[Positions, Vector]:
     """The genes in order, and each one's place within its type. Those that are zero throughout have none."""
     ranked = np.sort(np.pad(centroids, ((0, 0), (1, 0))), axis=1)
     homes = np.where(centroids.any(axis=1), centroids.argmax(axis=1), centroids.shape[1])

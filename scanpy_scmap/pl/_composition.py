@@ -77,9 +77,7 @@ def composition(
     --------
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> cells = sc.datasets.pbmc68k_reduced()
-    >>> scm.pp.dropout_features(cells)
-    >>> scm.tl.index_centroids(cells, "bulk_labels")
-    >>> scm.tl.project(cells, cells)
+    >>> scm.tl.annotate(cells, cells, "bulk_labels")
     >>> ax = scm.pl.composition(cells, "phase", show=False)
     """
     if kind is None:

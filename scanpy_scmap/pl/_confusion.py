@@ -70,9 +70,7 @@ def confusion(
     --------
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> cells = sc.datasets.pbmc68k_reduced()
-    >>> scm.pp.dropout_features(cells)
-    >>> scm.tl.index_centroids(cells, "bulk_labels")
-    >>> scm.tl.project(cells, cells)
+    >>> scm.tl.annotate(cells, cells, "bulk_labels")
     >>> ax = scm.pl.confusion(cells, "louvain", show=False)
     """
     labels, groups = read_given_labels(adata, key), read_groups(adata, groupby)

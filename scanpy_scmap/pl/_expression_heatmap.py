@@ -10,8 +10,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from scanpy_scmap._anndata.columns import is_column_name
-from scanpy_scmap._anndata.features import chosen_features, features_input
-from scanpy_scmap._anndata.genes import find_genes
+from scanpy_scmap._anndata.features import chosen_features, features_input, find_genes
 from scanpy_scmap._anndata.labels import has_colors, read_groups
 from scanpy_scmap._anndata.read import InputOptions, check_anndata, read_expression
 from scanpy_scmap._anndata.slots import KEY

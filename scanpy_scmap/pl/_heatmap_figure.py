@@ -9,11 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.transforms import offset_copy
-from numpy.typing import NDArray
 
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._groups.ward import Heatmap
-from scanpy_scmap._types import Array
+from scanpy_scmap._types import Array, Vector
 
 from ._axes import INK, axes_or_new, plain
 from ._margins import POINTER_LENGTH, point_at_genes
@@ -127,7 +126,7 @@ def _draw_key(ax: Axes, image: Any, width: float, height: float) -> None:
     key.set_title("z-score", fontsize=FONT, pad=3)
 
 
-def branches(tree: Array, order: Array) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def branches(tree: Array, order: Array) -> tuple[Vector, Vector]:
     """One line through all merges, broken by NaN: its places among the leaves, and its heights from 0 to 1.
 
     SciPy's own drawing recurses, which overflows on deep trees.

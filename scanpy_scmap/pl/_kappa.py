@@ -128,7 +128,7 @@ def _chosen_rows(results: pd.DataFrame, y: str, control: str | None, threshold: 
 
 
 def _colors(names: Sequence[str]) -> dict[str, str]:
-    others = iter(default_colors(len(names) + 4)[4:])  # the first four would pass for the fixed colours
+    others = iter(default_colors(len(names) + 4)[4:])  # the first four are too like the fixed colours
     return {name: _COLORS.get(name) or next(others) for name in names}
 
 

@@ -1,4 +1,4 @@
-"""What stands between a table and its names: category colours, and lines that point at a few genes."""
+"""The margins of a table: strips of category colours, and lines that point at a few genes."""
 
 from __future__ import annotations
 
@@ -9,10 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.transforms import ScaledTranslation, Transform, blended_transform_factory
-from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from scanpy_scmap._types import Array
+from scanpy_scmap._types import Array, Vector
 
 from ._axes import INK
 from ._names import LINE_SPACING, POINTS_PER_INCH, font_for, name_ticks
@@ -55,7 +54,7 @@ def point_at_genes(
         ax.add_collection(pointers, autolim=False)
 
 
-def _spread(targets: Array, gap: float, n: int) -> NDArray[np.float64]:
+def _spread(targets: Array, gap: float, n: int) -> Vector:
     """The places nearest to ascending `targets` that are `gap` apart and within `range(n)`."""
     steps = gap * np.arange(len(targets))
     first = max(gap - 1, 0) / 2
@@ -63,7 +62,7 @@ def _spread(targets: Array, gap: float, n: int) -> NDArray[np.float64]:
 
 
 def _in_margin(ax: Axes, side: Side, along: Array, outwards: Any) -> tuple[list[Any], Transform]:
-    """Shapes given in data along a side and in inches out from it, with their transform. The names make way."""
+    """Shapes given in data along a side and in inches out from it, with their transform. Moves the ticks out."""
     corner = ScaledTranslation(int(side == "right"), 0, ax.transAxes)  # type: ignore[arg-type]
     from_corner = ax.figure.dpi_scale_trans + corner
     across = np.broadcast_to(np.multiply(outwards, 1 if side == "right" else -1), along.shape)

@@ -7,14 +7,13 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.path import Path
-from numpy.typing import NDArray
 
 from scanpy_scmap._anndata.labels import has_colors, read_groups
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._anndata.stored_projection import read_given_labels
 from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
 from scanpy_scmap._groups.counts import CrossTable
-from scanpy_scmap._types import Array, Column
+from scanpy_scmap._types import Array, Column, Vector
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import (
@@ -63,9 +62,7 @@ def sankey(
     --------
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> cells = sc.datasets.pbmc68k_reduced()
-    >>> scm.pp.dropout_features(cells)
-    >>> scm.tl.index_centroids(cells, "bulk_labels")
-    >>> scm.tl.project(cells, cells)
+    >>> scm.tl.annotate(cells, cells, "bulk_labels")
     >>> ax = scm.pl.sankey(cells, "louvain", show=False)
     """
     labels, groups = read_given_labels(adata, key), read_groups(adata, groupby)
@@ -112,7 +109,7 @@ def _thickness_of_a_cell(sizes: Array, line: float) -> float:
     return float(np.min((1 - n_large * _gap(line) - (len(sizes) - n_large) * line) / np.cumsum(descending)))
 
 
-def _bar_tops(heights: Array, line: float) -> NDArray[np.float64]:
+def _bar_tops(heights: Array, line: float) -> Vector:
     """Where each bar begins, with the spare height shared out between them."""
     slots = np.maximum(heights + _gap(line), line)
     slots += (1 - slots.sum()) / len(slots)
@@ -124,7 +121,7 @@ def _draw_ribbons(ax: Axes, flows: Array, tops: list[Array], colors: Array) -> N
     ends = tops[1] + np.cumsum(flows, axis=0) - flows
     rows, columns = np.nonzero(flows)
     thick_first = np.argsort(-flows[rows, columns], kind="stable")[:_MOST_RIBBONS]
-    # Grey goes underneath, or it would veil the types.
+    # Grey goes underneath, or it would cover the types' colours.
     drawn = thick_first[np.argsort(colors[columns[thick_first]] != UNASSIGNED_COLOR, kind="stable")]
     pairs = zip(rows[drawn], columns[drawn], strict=True)
     paths = [_ribbon(starts[pair], ends[pair], flows[pair]) for pair in pairs]

@@ -7,14 +7,13 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from numpy.typing import NDArray
 
 from scanpy_scmap._anndata.labels import read_groups
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._anndata.stored_projection import Scores, read_scores
 from scanpy_scmap._expression.labels import UNASSIGNED_COLOR, Labels
 from scanpy_scmap._groups.counts import count_pairs
-from scanpy_scmap._types import Array, Column, Names, Positions
+from scanpy_scmap._types import Array, Column, Names, Positions, Vector
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
 from ._names import FONT, display_names, inches, name_ticks, side_for, text_width, title_axes
@@ -32,7 +31,7 @@ class _Section:
     threshold: float | None
     names: list[str]
     colors: Names
-    edges: NDArray[np.float64]
+    edges: Vector
     assigned: Positions
     total: Positions
 
@@ -71,9 +70,7 @@ def similarity(
     --------
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> cells = sc.datasets.pbmc68k_reduced()
-    >>> scm.pp.dropout_features(cells)
-    >>> scm.tl.index_centroids(cells, "bulk_labels")
-    >>> scm.tl.project(cells, cells)
+    >>> scm.tl.annotate(cells, cells, "bulk_labels")
     >>> ax = scm.pl.similarity(cells, show=False)
     """
     parts = read_scores(adata, key)
@@ -133,7 +130,7 @@ def _count(scores: Scores, groups: Labels | None, name: str) -> _Section | None:
     )
 
 
-def _edges(values: Array, threshold: float | None) -> NDArray[np.float64]:
+def _edges(values: Array, threshold: float | None) -> Vector:
     """Even bins that cover the values, with the threshold on an edge."""
     anchor = values.min() if threshold is None else threshold
     low, high = min(values.min(), anchor), max(values.max(), anchor)

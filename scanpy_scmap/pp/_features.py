@@ -11,8 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._anndata.danb import read_counts
-from scanpy_scmap._anndata.features import features_table, write_features
-from scanpy_scmap._anndata.genes import gene_mask
+from scanpy_scmap._anndata.features import features_table, gene_mask, write_features
 from scanpy_scmap._anndata.read import InputOptions, check_anndata, input_record, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._arguments import (
@@ -25,11 +24,10 @@ from scanpy_scmap._arguments import (
 )
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._features.correlation import Direction
-from scanpy_scmap._features.cutoff import Correction, Cutoff
 from scanpy_scmap._features.eigenvectors import WIDTH
 from scanpy_scmap._features.pca import COMPONENTS
 from scanpy_scmap._features.ranking import Ranking
-from scanpy_scmap._features.selectors import SELECTORS
+from scanpy_scmap._features.selectors import SELECTORS, Correction, Cutoff
 from scanpy_scmap._messages import logger, warn
 from scanpy_scmap._types import Column, Mask, MatrixName, Seed
 

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._anndata.danb import RESIDUALS, read_counts, write_residuals
-from scanpy_scmap._anndata.genes import gene_mask
+from scanpy_scmap._anndata.features import gene_mask
 from scanpy_scmap._anndata.read import InputOptions
 from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._arguments import ScaleName, check_between, check_choice

@@ -1,10 +1,10 @@
-from ._annotate import annotate as annotate
-from ._auc_markers import auc_markers as auc_markers
-from ._cluster_cells import cluster_cells as cluster_cells
 from ._fit_danb import fit_danb as fit_danb
+from ._groups import auc_markers as auc_markers
+from ._groups import cluster_cells as cluster_cells
 from ._indexing import index_cells as index_cells
 from ._indexing import index_centroids as index_centroids
 from ._indexing import index_markers as index_markers
+from ._labels import reassign as reassign
+from ._labels import vote as vote
+from ._project import annotate as annotate
 from ._project import project as project
-from ._reassign import reassign as reassign
-from ._vote import vote as vote

@@ -9,8 +9,7 @@ import numpy as np
 from anndata import AnnData
 
 from scanpy_scmap._anndata.cells import read_annotations
-from scanpy_scmap._anndata.features import chosen_features, features_input, selection_key
-from scanpy_scmap._anndata.genes import gene_mask
+from scanpy_scmap._anndata.features import chosen_features, features_input, gene_mask, selection_key
 from scanpy_scmap._anndata.indexes import index_as_anndata, write_index
 from scanpy_scmap._anndata.labels import labelled_cells
 from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression

@@ -1,19 +1,135 @@
+"""Labelling a query."""
+
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
-from scanpy_scmap._anndata.read import InputOptions
-from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._arguments import Flavor, IndexKind, ScaleName
+from scanpy_scmap._anndata.cells import transfer_names
+from scanpy_scmap._anndata.columns import column_name, is_column_name
+from scanpy_scmap._anndata.indexes import read_index
+from scanpy_scmap._anndata.labels import labelled_cells, read_labels
+from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields_table, write_projection
+from scanpy_scmap._anndata.read import InputOptions, check_anndata, input_record, read_expression
+from scanpy_scmap._anndata.slots import KEY, check_writable, field_name
+from scanpy_scmap._arguments import UNNAMED, Flavor, IndexKind, ScaleName, by_name, thresholds_by_name
 from scanpy_scmap._expression.matching import MIN_GENES
+from scanpy_scmap._files.indexes import read_index_file
+from scanpy_scmap._messages import logger
+from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
+from scanpy_scmap._projection.engine import Reference, about_reference, project_on
+from scanpy_scmap._projection.index import Index
 from scanpy_scmap._projection.labelling import Settings
 from scanpy_scmap._types import Column, Mask, MatrixName, Seed
 
-from ._projecting import label_query, open_references
+from ._indexing import marker_index
+
+
+def annotate(
+    adata: AnnData,
+    reference: AnnData,
+    groupby: Column,
+    *,
+    threshold: float | None = None,
+    adapt: bool = True,
+    batch: Column | None = None,
+    mask: Mask | None = None,
+    min_genes: int = MIN_GENES,
+    store_scores: bool = False,
+    reference_use: MatrixName | None = None,
+    reference_scale: ScaleName | None = None,
+    reference_log_base: float | None = None,
+    reference_gene_symbols: Column | None = None,
+    rng: Seed = 0,
+    mask_obs: Mask | None = None,
+    use: MatrixName | None = None,
+    scale: ScaleName | None = None,
+    log_base: float | None = None,
+    target_sum: float | None = None,
+    gene_symbols: Column | None = None,
+    n_jobs: int | None = None,
+    key_added: str = KEY,
+    out: bool = False,
+) -> pd.DataFrame | None:
+    """Label cells from an annotated reference, and leave those that fit no type unassigned.
+
+    Each cell gets its nearest type on marker genes. Similar cells are then pooled, and a pool that has lost
+    its type's markers, or shows genes that the type cannot explain, is unassigned (:doc:`/annotate`).
+    The result is that of :func:`~scanpy_scmap.tl.index_markers` and :func:`~scanpy_scmap.tl.project`.
+    The reference stays as it was. :func:`~scanpy_scmap.get.evidence` tells why a cell got its label.
+
+    Parameters
+    ----------
+    adata
+        The query.
+    reference
+        Labelled single cells, or bulk samples with as few as one a type.
+    groupby
+        The reference's `.obs` column with the cell types.
+    threshold
+        The similarity from which a cell is assigned; 0.5 by default. :func:`~scanpy_scmap.tl.reassign` moves it later.
+    adapt
+        Whether to learn from a sample of the query, drawn with `rng`. If not, each label depends on its cell
+        alone, which is less accurate, notices fewer unknown types, and takes longer.
+    batch
+        The query's `.obs` column of samples to learn from separately. Use it where they differ in protocol or
+        treatment. Cells without a value form one more sample.
+    mask
+        The reference's genes to use; all by default.
+    min_genes
+        Refuse to label from fewer shared genes.
+    store_scores
+        Also keep every cell's similarity to every type.
+    reference_use, reference_scale, reference_log_base, reference_gene_symbols
+        As `use`, `scale`, `log_base` and `gene_symbols`, for the reference.
+    rng, mask_obs, use, scale, log_base, target_sum, gene_symbols, n_jobs, key_added, out
+        See :doc:`/input`. They describe the query.
+
+    Returns
+    -------
+    With `out=True`, the `.obs` columns as a table. Otherwise it writes what :func:`~scanpy_scmap.tl.project`
+    writes, above all:
+
+    `.obs["scmap_label"]` (category)
+        The cell's type, or `"unassigned"`.
+    `.obs["scmap_similarity"]` (float)
+        From 0 to 1: how well the cell's population fits its nearest type.
+    `.obs["scmap_nearest"]` (category)
+        The nearest type, also for unassigned cells.
+    `.obs["scmap_reason"]` (category)
+        `"low_similarity"` for cells like no type, `"ambiguous"` for cells between types, or `"no_signal"`.
+    `.obsm["scmap_runner_up"]` (int)
+        The second nearest type, as a position among the types.
+
+    Examples
+    --------
+    >>> import scanpy as sc, scanpy_scmap as scm
+    >>> cells = sc.datasets.pbmc68k_reduced()
+    >>> reference, query = cells[:500].copy(), cells[500:].copy()
+    >>> scm.tl.annotate(query, reference, "bulk_labels")
+    >>> b_cells = query.obs["bulk_labels"] == "CD19+ B"
+    >>> query.obs["scmap_label"][b_cells].mode()[0]
+    'CD19+ B'
+    """
+    check_anndata(adata, "query")
+    if not out:
+        check_writable(adata, key_added)
+    thresholds = thresholds_by_name(threshold, {UNNAMED: "markers"})
+    settings = Settings(min_genes=min_genes, store_scores=store_scores, adapt=adapt, rng=rng)
+    options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
+    of_reference = InputOptions(
+        reference_use, None, reference_scale, reference_log_base, None, reference_gene_symbols, n_jobs
+    )
+    cells, labels = labelled_cells(reference, read_expression(reference, of_reference, role="reference"), groupby)
+    index = marker_index(reference, cells, labels, mask, rng)
+    references = {UNNAMED: Reference.of(index, thresholds.get(UNNAMED), reference_key=KEY)}
+    return _label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)
 
 
 def project(
@@ -132,6 +248,100 @@ def project(
     'unassigned'
     """
     settings = Settings(flavor, min_genes, store_scores, adapt, None, rng, n_neighbors, n_agree, approximate)
-    references = open_references(reference, method=method, key=reference_key, threshold=threshold, transfer=transfer)
+    references = _open_references(reference, method=method, key=reference_key, threshold=threshold, transfer=transfer)
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
-    return label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)
+    return _label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)
+
+
+def _label_query(
+    adata: AnnData,
+    references: Mapping[str, Reference],
+    options: InputOptions,
+    settings: Settings,
+    *,
+    batch: Column | None,
+    key_added: str,
+    out: bool,
+) -> pd.DataFrame | None:
+    """Read the query, label it, and write the results or return them."""
+    query = read_expression(adata, options, role="query")
+    if not out:
+        for key in (key_added, *(field_name(key_added, name) for name in references if name != UNNAMED)):
+            check_writable(adata, key)
+    batches = None if batch is None else read_labels(adata, batch, query.cells, keep_unassigned=True)
+
+    settings = replace(settings, batches=None if batches is None else batches.codes)
+    record = {"params": _params(adata, settings, batch, options.mask_obs), "input": input_record(adata, query, options)}
+    parts = project_on(references, query, settings, record)
+
+    if UNNAMED in parts:
+        projection, record = parts[UNNAMED]
+        fields = [fields_of(key_added, projection, record, adata.n_obs)]
+        n_matched, n_genes = len(record["genes"]["matched"]), len(references[UNNAMED].index.genes)
+        outcome = f"; {n_matched:,} of the index's {n_genes:,} genes matched."
+    else:
+        projection, fields = combined_fields(key_added, parts, adata.n_obs)
+        outcome = f" with these references:\n{fields[0].record['references'].round(2).to_string()}"
+    logger.info("Labelled %s cells from %s%s", f"{query.n_obs:,}", query, outcome)
+    if len(projection.types):
+        warn_if_mostly_unassigned(projection.reasons, projection.method)
+    if out:
+        return fields_table(adata, fields)
+    write_projection(adata, fields)
+    return None
+
+
+def _open_references(reference: Any, *, method: Any, key: Any, threshold: Any, transfer: Any) -> dict[str, Reference]:
+    """The index of each reference, by name."""
+    sources = _named(reference)
+    names = list(sources)
+    methods, transfers = by_name("method", method, names), by_name("transfer", transfer, names)
+    keys = by_name("reference_key", key, names, default=KEY)
+    indexes = {}
+    for name, source in sources.items():
+        with about_reference(name):
+            indexes[name] = _open(source, keys[name], methods[name], transfers[name])
+            if name != UNNAMED and not len(indexes[name].types):
+                raise ValueError("It has no labels to combine. Give tl.index_cells a groupby, or project on it alone.")
+    thresholds = thresholds_by_name(threshold, {name: index.method for name, index in indexes.items()})
+    paths = {name: {"reference": os.fspath(s)} for name, s in sources.items() if isinstance(s, str | os.PathLike)}
+    return {
+        name: Reference.of(index, thresholds.get(name), reference_key=keys[name], **paths.get(name, {}))
+        for name, index in indexes.items()
+    }
+
+
+def _named(reference: Any) -> dict[str, Any]:
+    if not isinstance(reference, Mapping):
+        if isinstance(reference, list | tuple):
+            raise TypeError("Several references need names. Pass a mapping, as in {'first': first, 'second': second}.")
+        return {UNNAMED: reference}
+    if not reference:
+        raise ValueError("The mapping of references is empty.")
+    for name in reference:
+        if not isinstance(name, str) or not name.strip(".") or "/" in name:
+            raise ValueError(f"A reference's name becomes part of column names, so {name!r} must be text without '/'.")
+    return dict(reference)
+
+
+def _open(source: Any, key: str, method: str | None, transfer: Any) -> Index:
+    if isinstance(source, str | os.PathLike):
+        index = read_index_file(source, key, method, transfer)
+    else:
+        check_anndata(source, "reference")
+        index = read_index(source, key, method, transfer)
+    if transfer_names(transfer) and index.cells is None:
+        raise ValueError(f"transfer needs neighbours, which an index of {index.method} lacks. Use tl.index_cells.")
+    return index
+
+
+def _params(adata: AnnData, settings: Settings, batch: Column | None, mask_obs: object) -> dict[str, Any]:
+    """The arguments in a form that can be saved. Arrays and generators are only named as such."""
+    params = {name: value for name, value in vars(settings).items() if name != "batches" and value is not None}
+    if not isinstance(settings.rng, Integral):
+        params["rng"] = type(settings.rng).__name__
+    for name, value in (("batch", batch), ("mask_obs", mask_obs)):
+        if value is not None:
+            is_column = is_column_name(value)
+            params[name] = column_name(adata.obs, value, axis="obs", argument=name) if is_column else "array"
+    return params

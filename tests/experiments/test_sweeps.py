@@ -13,8 +13,8 @@ from sklearn.svm import SVC
 import scanpy_scmap as scm
 from scanpy_scmap._blocks import progress
 from scanpy_scmap._experiments import baselines, designs, sweep
+from scanpy_scmap._experiments.baselines import LinearSvm
 from scanpy_scmap._experiments.settings import CLASSIFIERS, SELECTOR_NAMES
-from scanpy_scmap._experiments.svm import LinearSvm
 from tests.containers import in_container
 from tests.helpers import dataset, dense, indexed, logged, projected, with_matrix, without_advice
 

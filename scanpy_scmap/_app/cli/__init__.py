@@ -43,8 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: Namespace) -> None:
-    # Each command is a module, so that none pays for another's imports.
-    command = importlib.import_module(f"{__name__}.{args.command}")
+    # Imported only now, so that no command waits for another's imports.
+    module = args.command if args.command in ("references", "demo", "serve") else "file_commands"
+    run = getattr(importlib.import_module(f"{__name__}.{module}"), f"run_{args.command}")
     with collecting_remarks(lambda warning: print(f"scmap: warning: {warning}", file=sys.stderr)) as remarks:
         args.remarks = remarks
-        command.run(args)
+        run(args)

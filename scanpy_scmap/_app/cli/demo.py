@@ -34,7 +34,7 @@ class Attempt:
     correct: float
 
 
-def run(args: Namespace) -> None:
+def run_demo(args: Namespace) -> None:
     """Label part of the cells from the rest, print how well that went, and save a figure."""
     force = args.force or png_title(args.output) == _TITLE  # so that the demo can be run twice
     check_output(args.output, (".png", ".pdf", ".svg"), (), force=force)

@@ -38,7 +38,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _OfReference(argparse.Action):
-    """Files a value under the latest `--reference`, or under the first if none has come yet."""
+    """Stores a value for the latest `--reference`, or under the first if none has come yet."""
 
     def __call__(self, _parser: Any, namespace: Any, value: Any, _option: str | None = None) -> None:
         described = namespace.of_reference = getattr(namespace, "of_reference", {})

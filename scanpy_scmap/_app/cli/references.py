@@ -9,7 +9,7 @@ import scanpy_scmap as scm
 _SHOWN = ["name", "species", "tissue", "source"]
 
 
-def run(args: Namespace) -> None:
+def run_references(args: Namespace) -> None:
     """Print the published references, one a line. This needs no network."""
     entries = scm.datasets.list_references().reset_index(names="name")[_SHOWN].to_numpy(dtype=str).tolist()
     found = [entry for entry in entries if args.pattern.lower() in " ".join(entry).lower()]

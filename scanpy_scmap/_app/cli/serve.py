@@ -11,12 +11,12 @@ from contextlib import closing
 from dataclasses import fields
 from importlib.util import find_spec
 
-from scanpy_scmap._app.mistakes import blaming
+from scanpy_scmap._app.mistakes import reporting_to
 from scanpy_scmap._app.web.limits import Limits
 from scanpy_scmap._messages import warn
 
 
-def run(args: Namespace) -> None:
+def run_serve(args: Namespace) -> None:
     """Serve until interrupted, then delete every upload and result."""
     if not (find_spec("flask") and find_spec("waitress")):
         raise ValueError('The web page needs the web extra. In the checkout, run: pip install ".[web]"')
@@ -24,14 +24,14 @@ def run(args: Namespace) -> None:
     from scanpy_scmap._app.web.service import Service
 
     limits = Limits(**{field.name: getattr(args, field.name) for field in fields(Limits)})
-    with blaming("port", f"Cannot listen on {args.host}, port {args.port}: "):
+    with reporting_to("port", f"Cannot listen on {args.host}, port {args.port}: "):
         listener = socket.create_server(
             (args.host, args.port), family=socket.AF_INET6 if ":" in args.host else socket.AF_INET
         )
     with listener, closing(Service(limits, args.references)) as service:
         server = create_server(service, listener, [args.host, *args.allow_host])
         url = _announce(listener)
-        if not args.no_browser:  # in a thread, since a text browser would wait for the server that it blocks
+        if not args.no_browser:  # in a thread, since a text browser would block the server
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         server.run()
 

@@ -6,9 +6,10 @@ import logging
 import socket
 from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
 import waitress
-from flask import Blueprint, Flask, abort, current_app, redirect, request, send_file, url_for
+from flask import Blueprint, Flask, Response, abort, current_app, redirect, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 from jinja2 import ChoiceLoader, PackageLoader
 from werkzeug.exceptions import HTTPException
@@ -19,20 +20,29 @@ from scanpy_scmap._app.request import METHODS
 from scanpy_scmap._files.formats import stem
 
 from .form import UPLOAD_FIELDS, read_form
-from .guards import guard
 from .service import Service
 from .tasks import Task
 
 _DOWNLOADS = {"labels.csv": "text/csv", "annotated.h5ad": "application/octet-stream", "report.html": "text/html"}
 _templates = templates.overlay(loader=ChoiceLoader([PackageLoader(__package__), templates.loader]))  # type: ignore[list-item]
 routes = Blueprint("scmap", __name__)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",  # whoever knows an address can read its results
+    "Cache-Control": "no-store",
+}
 
 
 def create_app(service: Service, hosts: Iterable[str] = ()) -> Flask:
     """The WSGI application. `hosts` are the names that it answers to, besides loopback."""
     app = Flask(__name__)
     app.config.update(SERVICE=service, MAX_CONTENT_LENGTH=service.limits.request_bytes)
-    guard(app, hosts)
+    _guard(app, hosts)
     app.register_blueprint(routes)
     return app
 
@@ -42,7 +52,7 @@ def form() -> str:
     """The page where a job is set up."""
     service = _service()
     published = service.published.reset_index(names="name").to_dict("records")
-    return _render("form.html", published=published, shelved=service.shelved, methods=METHODS)
+    return _render("form.html", published=published, in_folder=service.in_folder, methods=METHODS)
 
 
 @routes.post("/uploads/<field>")
@@ -133,7 +143,7 @@ def _render(template: str, **values: Any) -> str:
 
 def create_server(service: Service, listener: socket.socket, hosts: Iterable[str] = ()) -> Any:
     """A server on that socket. Its `run` serves until interrupted."""
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a burst of uploads is no cause for alarm
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # many uploads at once are normal
     return waitress.create_server(
         create_app(service, hosts),
         sockets=[listener],
@@ -142,3 +152,27 @@ def create_server(service: Service, listener: socket.socket, hosts: Iterable[str
         max_request_body_size=service.limits.request_bytes,
         recv_bytes=2**20,
     )
+
+
+def _guard(app: Flask, hosts: Iterable[str]) -> None:
+    """There is no login, so answer only to loopback and `hosts`, and refuse posts from other sites' pages."""
+    trusted = {*_LOOPBACK, *(host.lower().strip("[]") for host in hosts)}
+
+    @app.before_request
+    def refuse_other_sites() -> None:
+        if urlsplit(f"//{request.host}").hostname not in trusted:
+            abort(400, "This server does not answer to that host name. Start it with --allow-host to add one.")
+        if request.method not in ("GET", "HEAD") and _is_cross_site():
+            abort(403, "Posts from other sites are refused.")
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+
+def _is_cross_site() -> bool:
+    # Browsers send Sec-Fetch-Site only to loopback and HTTPS, but Origin with every post.
+    if request.headers.get("Sec-Fetch-Site", "same-origin") not in ("same-origin", "none"):
+        return True
+    return request.origin is not None and request.origin.partition("://")[2].lower() != request.host.lower()

@@ -61,7 +61,7 @@ def _source(form: MultiDict[str, str], uploads: dict[str, Task], field: str) -> 
 
 def _ready_references(service: Service, ticked: list[str]) -> list[ReferenceRequest]:
     offered = {f"published:{name}": ReferenceRequest(name, field="ready") for name in service.published.index}
-    offered |= {f"folder:{name}": reference for name, reference in service.shelved.items()}
+    offered |= {f"folder:{name}": reference for name, reference in service.in_folder.items()}
     if not offered.keys() >= set(ticked):
         raise InputError("ready", "A ticked reference is no longer offered. Reload the page.")
     return [offered[name] for name in dict.fromkeys(ticked)]

@@ -1,4 +1,4 @@
-"""What one visitor may ask of the server."""
+"""The server's limits for each upload and job."""
 
 from __future__ import annotations
 
@@ -27,5 +27,5 @@ class Limits:
 
     @property
     def upload_refusal(self) -> str:
-        """What to say of an upload that is too large. The page says it before sending a byte."""
+        """The error for an upload that is too large. The page shows it before uploading."""
         return f"This is over the limit of {self.upload_gb:g} GB for an upload. {USE_THE_COMMAND}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from werkzeug.datastructures import FileStorage
 
 import scanpy_scmap as scm
-from scanpy_scmap._app.mistakes import InputError, blaming
+from scanpy_scmap._app.mistakes import InputError, reporting_to
 from scanpy_scmap._app.request import InputFile, ReferenceRequest, Request
 from scanpy_scmap._files.formats import ending, file_format, stem, ten_x_part
 
@@ -19,35 +19,35 @@ from .limits import MOST_UNFINISHED, Limits
 from .tasks import Task, Tasks, restore_names
 from .workers import Workers
 
-_SHELVED = (".h5ad", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_REFERENCE_ENDINGS = (".h5ad", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _LONGEST_NAME = 150
 
 
 class Service:
     """Takes uploads and jobs, and hands them to the workers."""
 
-    def __init__(self, limits: Limits, shelf: Path | None = None) -> None:
-        if shelf is not None and not shelf.is_dir():
-            raise NotADirectoryError(f"The folder of references, {shelf}, does not exist.")
-        self.limits, self._shelf = limits, shelf
+    def __init__(self, limits: Limits, folder: Path | None = None) -> None:
+        if folder is not None and not folder.is_dir():
+            raise NotADirectoryError(f"The folder of references, {folder}, does not exist.")
+        self.limits, self._folder = limits, folder
         self.tasks, self._workers = Tasks(limits.keep_hours), Workers(limits)
         self._workers.warm_up()
         self.published = scm.datasets.list_references()
 
     @property
-    def shelved(self) -> dict[str, ReferenceRequest]:
+    def in_folder(self) -> dict[str, ReferenceRequest]:
         """The indexes that the folder of references holds now, by file name."""
-        paths = sorted(self._shelf.absolute().iterdir()) if self._shelf else ()
+        paths = sorted(self._folder.absolute().iterdir()) if self._folder else ()
         return {
             path.name: ReferenceRequest(stem(path.name), InputFile(path), None, ending(path.name) != ".h5ad", "ready")
             for path in paths
-            if ending(path.name) in _SHELVED and path.is_file() and not path.name.startswith(".")
+            if ending(path.name) in _REFERENCE_ENDINGS and path.is_file() and not path.name.startswith(".")
         }
 
     def upload(self, field: str, files: Sequence[FileStorage]) -> Task:
         """Keep one file, or the three of a 10x matrix, and have it checked."""
         names = [_display_name(file.filename or "") for file in files]
-        with blaming(field):
+        with reporting_to(field):
             parts = _ten_x_names(field, names)
         task = self._new_task(field, max(names, key=lambda name: ten_x_part(name) == "matrix.mtx"))
         path = self._place(task, ending(names[0]) if parts is None else "")

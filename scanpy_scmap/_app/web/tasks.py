@@ -101,7 +101,7 @@ class Tasks:
         return None if task is None or self._has_expired(task) else task
 
     def delete(self, task: Task) -> None:
-        """End a finished task's life now. Files that another job is reading stay until it ends."""
+        """Make a finished task expire now. Files that another job is reading stay until it ends."""
         task.finished = -math.inf
         self.sweep()
 

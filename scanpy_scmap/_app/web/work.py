@@ -11,7 +11,7 @@ from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._app import example
 from scanpy_scmap._app.annotation import annotate
 from scanpy_scmap._app.inputs import group_columns, likely_clusters, read_data
-from scanpy_scmap._app.mistakes import InputError, blaming, collecting_remarks
+from scanpy_scmap._app.mistakes import InputError, collecting_remarks, reporting_to
 from scanpy_scmap._app.references import has_cells
 from scanpy_scmap._app.report import report_body, report_page
 from scanpy_scmap._app.request import METHODS, InputFile, Request
@@ -32,9 +32,9 @@ _CONTROLS = {"tl.annotate": f"the method {METHODS['markers']!r}"}
 def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: float) -> dict[str, Any]:
     """Screen an upload, and say what the form should offer for it."""
     announce("Checking the file")
-    with blaming(field):
+    with reporting_to(field):
         kind = format_of(path)
-    with blaming(field), naming_damage(path.name, kind):
+    with reporting_to(field), naming_damage(path.name, kind):
         is_linked = links_elsewhere(path)
         is_too_large = not is_linked and unpacked_size(path, unpacked_gb * GB) > unpacked_gb * GB
     if is_linked:
@@ -47,7 +47,7 @@ def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: floa
         raise InputError(field, f"Unpacked, this is over the limit of {unpacked_gb:g} GB. {USE_THE_COMMAND}")
 
     if field.endswith("-labels"):
-        with blaming(field):
+        with reporting_to(field):
             labels = read_text(path)
         return _offer(f"{len(labels):,} rows", column_names(labels)[-max(labels.shape[1] - 1, 1) :])
     if kind in ("table", "10x matrix"):  # these have no columns to offer, and are slow to read twice

@@ -1,4 +1,4 @@
-"""A queue of tasks, each run in a process of its own, so that a crash takes nothing else with it."""
+"""A queue of tasks, each run in a process of its own, so that a crash affects no other."""
 
 from __future__ import annotations
 
@@ -104,13 +104,13 @@ class Workers:
         limits = self._limits
         if time.monotonic() > deadline:
             raise InputError(task.field, f"The job ran for over {limits.job_minutes:g} minutes. {USE_THE_COMMAND}")
-        with suppress(psutil.Error):  # it has just ended, which the pipe will tell
+        with suppress(psutil.Error):  # it has just ended, which the pipe reports
             if psutil.Process(task.pid).memory_info().rss > limits.memory_gb * GB:
                 raise InputError(task.field, f"The job needed over {limits.memory_gb:g} GB. {USE_THE_COMMAND}")
 
 
 def _work(sender: Connection, field: str, function: str, arguments: tuple[object, ...]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server handles Ctrl-C
     warnings.simplefilter("ignore")
     try:
         # Visitors' names and progress bars do not belong in the server's log.

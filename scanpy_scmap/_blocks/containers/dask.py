@@ -23,7 +23,7 @@ from scanpy_scmap._types import Array
 
 from .memory import open_in_memory
 from .source import SAMPLE_RUNS, Source, rows_per_block
-from .stored_array import refuse_holes
+from .stored_array import refuse_missing_chunks
 from .transposed import TransposedSource
 
 R = TypeVar("R")
@@ -60,7 +60,7 @@ class DaskSource(Source):
     def map(
         self, function: Callable[[Block, slice], R], rows: Array | None, n_jobs: int | None, description: str
     ) -> Iterator[R]:
-        # As a node of its own, the function and the index inside it travel to each worker once.
+        # As a node of its own, the function and the index inside it are sent to each worker once.
         work = dask.delayed(_Work(function, self._from_store), name=f"scmap-work-{uuid4().hex}", traverse=False)
         edges = self._edges if rows is None else np.searchsorted(rows, self._edges)
         tasks = [
@@ -95,7 +95,7 @@ def _run(work: _Work[R], rows: Array | None, offset: int, *chunks: Any) -> list[
 
 def _checked(chunk: Any, from_store: bool) -> Any:
     if from_store and sparse.issparse(chunk):
-        refuse_holes(chunk.data, chunk.indices)
+        refuse_missing_chunks(chunk.data, chunk.indices)
     return chunk
 
 

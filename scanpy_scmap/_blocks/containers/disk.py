@@ -11,10 +11,10 @@ from scanpy_scmap._types import Array
 
 from .memory import CscSource
 from .source import Source, ThreadedSource, rows_per_block, spans_of_size
-from .stored_array import StoredArray, refuse_holes
+from .stored_array import StoredArray, refuse_missing_chunks
 from .transposed import TransposedSource
 
-# A chunk that straddles two blocks is decompressed twice, so a block spans many, within these bounds.
+# A chunk that lies in two blocks is decompressed twice, so a block spans many, within these bounds.
 _CHUNKS_PER_BLOCK = 16
 _LEAST_BLOCK_VALUES, _MOST_BLOCK_VALUES = 2**20, 2**23
 _MOST_DENSE_BLOCK_VALUES = 2**26
@@ -57,7 +57,7 @@ class DiskCsrSource(ThreadedSource):
             return Rows.stack([self.read(range(run[0], run[-1] + 1)).take(run - run[0]) for run in runs])
         indptr = self.indptr[rows.start : rows.stop + 1]
         data, indices = (array.read(int(indptr[0]), int(indptr[-1])) for array in (self._data, self._indices))
-        refuse_holes(data, indices)
+        refuse_missing_chunks(data, indices)
         return Rows(data, unsigned(indices), indptr - indptr[0], self.shape[1])
 
 

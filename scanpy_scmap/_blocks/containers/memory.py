@@ -13,7 +13,7 @@ from scanpy_scmap._types import Array
 
 from .source import Source, ThreadedSource, rows_per_block
 
-# Large enough to hide Python's cost per block, small enough to stay in the processor's cache.
+# Large enough to make Python's overhead small, small enough to stay in the processor's cache.
 _SPARSE_BLOCK_VALUES = 2**21
 _DENSE_BLOCK_VALUES = 2**22
 

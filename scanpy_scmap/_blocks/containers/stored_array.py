@@ -14,7 +14,7 @@ from scanpy_scmap._types import Array
 
 _CUT_SHORT = "The matrix cannot be read: its file is cut short or damaged. Copy or write it again."
 _GZIP, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
-_HOLE = 1024
+_LEAST_GAP = 1024
 
 
 class StoredArray:
@@ -82,9 +82,9 @@ def refuse_if_shortened(file: h5py.File) -> None:
         raise OSError(_CUT_SHORT)
 
 
-def refuse_holes(*arrays: Array) -> None:
-    """Catch a sparse matrix that lacks chunks, which both formats read as zeros without complaint."""
+def refuse_missing_chunks(*arrays: Array) -> None:
+    """Catch a sparse matrix that lacks chunks, which both formats read as zeros without an error."""
     for array in arrays:
-        stretches = array[: len(array) - len(array) % _HOLE].reshape(-1, _HOLE)
+        stretches = array[: len(array) - len(array) % _LEAST_GAP].reshape(-1, _LEAST_GAP)
         if not stretches[stretches[:, 1] == 0].any(axis=1).all():
             raise OSError(f"{_CUT_SHORT} (If it stores long runs of zeros on purpose, call eliminate_zeros first.)")

@@ -18,7 +18,7 @@ from scanpy_scmap._types import Array
 
 from .source import ThreadedSource, rows_per_block
 
-# A block is pieced together from every batch of columns, which pays only for large blocks.
+# A block is pieced together from every batch of columns, which is efficient only for large blocks.
 _BLOCK_VALUES = 2**23
 
 

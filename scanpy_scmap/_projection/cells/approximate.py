@@ -11,7 +11,7 @@ import numpy as np
 
 from scanpy_scmap._blocks.threads import thread_count
 from scanpy_scmap._messages import logger
-from scanpy_scmap._types import Positions
+from scanpy_scmap._types import Positions, Vector
 
 try:
     import faiss
@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from .exact import ExactSearch
 
 FEWEST_CELLS = 10_000
-"""Below this, the exact search is done before faiss is ready."""
+"""Below this, the exact search takes less time than building the faiss index."""
 TARGET_RECALL = 0.98
 """On the sample, which leaves room for 0.95 on the whole query."""
 _TRAINING_CELLS_PER_LIST = 40
@@ -42,7 +42,7 @@ class ApproximateSearch:
     candidates_per_neighbor: int = _FIRST_CANDIDATES_PER_NEIGHBOR
     recall: float = 0.0
 
-    def candidates(self, queries: NDArray[np.float64], n_neighbors: int) -> Positions:
+    def candidates(self, queries: Vector, n_neighbors: int) -> Positions:
         """Cells among which each unit-length query's nearest probably are."""
         singles = self.exact.on_used_genes(queries)
         with _threads(1):  # blocks of the query already run side by side
@@ -56,20 +56,20 @@ class ApproximateSearch:
         """The lists whose cells have the highest mean cosine, and the squared distances to their centres.
 
         faiss would take the nearest centres. On real data those are the short ones of shallow, noisy cells,
-        which are seldom anyone's neighbours.
+        which are seldom nearest neighbours.
         """
         centres = self.index.quantizer.reconstruct_n()
         cosines, lists = faiss.knn(queries, centres, self.index.nprobe, metric=faiss.METRIC_INNER_PRODUCT)
         return lists, (queries**2).sum(axis=1, keepdims=True) + (centres**2).sum(axis=1)[lists] - 2 * cosines
 
     def record(self) -> dict[str, Any]:
-        """What was settled on, and how well it did."""
+        """The chosen settings, and their recall."""
         lists = {"n_lists": self.index.nlist, "n_probes": self.index.nprobe}
         return {"recall": self.recall, "candidates_per_neighbor": self.candidates_per_neighbor, **lists}
 
 
 def tuned_search(
-    exact: ExactSearch, sample: NDArray[np.float64], n_neighbors: int, rng: np.random.Generator, n_jobs: int | None
+    exact: ExactSearch, sample: Vector, n_neighbors: int, rng: np.random.Generator, n_jobs: int | None
 ) -> ApproximateSearch | None:
     """A search that finds enough of the sample's exact neighbours; None where the exact one is the better choice."""
     sample = sample[sample.any(axis=1)]

@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.rows import Block, Rows
-from scanpy_scmap._expression.conversion import Conversion
-from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
-from scanpy_scmap._types import Positions
+from scanpy_scmap._types import Positions, Vector
 
 from .approximate import ApproximateSearch
 from .exact import ExactSearch
@@ -69,7 +68,7 @@ class CellLabeller(Labeller):
     def conclude(self) -> dict[str, Any]:
         return {"recall": 1.0} if self.approximate is None else self.approximate.record()
 
-    def _match(self, queries: NDArray[np.float64]) -> Matches:
+    def _match(self, queries: Vector) -> Matches:
         settings = self.settings
         n_wanted = max(settings.n_neighbors, settings.n_agree)
         by_type = None
@@ -104,7 +103,7 @@ def _parts(rows: Rows) -> Iterator[Rows]:
         yield from map(rows.take, np.array_split(np.arange(len(rows)), min(n_parts, len(rows))))
 
 
-def _unit_length(rows: Rows) -> NDArray[np.float64]:
+def _unit_length(rows: Rows) -> Vector:
     dense = rows.to_dense()
     norms = np.sqrt(np.einsum("ij,ij->i", dense, dense))
     dense /= np.where(norms > 0, norms, 1)[:, None]

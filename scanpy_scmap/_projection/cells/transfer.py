@@ -1,4 +1,4 @@
-"""What a query cell takes over from its neighbours."""
+"""Transferring columns and embeddings from neighbours."""
 
 from __future__ import annotations
 

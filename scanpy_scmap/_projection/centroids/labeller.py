@@ -6,22 +6,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.rows import Block, Rows
-from scanpy_scmap._expression.conversion import Conversion
-from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._expression.ranks import ranks_by_counting
 from scanpy_scmap._messages import control, listing, warn
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
-from scanpy_scmap._types import Flags, Positions
+from scanpy_scmap._types import Flags, Positions, Vector
 
 from . import kernels
 
 THRESHOLD = 0.7
-# On fewer cells, dropping the features that none expresses would throw away most of the evidence.
+# On fewer cells, dropping the features that none expresses would drop most features.
 ZERO_FILTER_FROM_CELLS = 100
 # Closer similarities differ by rounding alone, and go to the first type.
 _TIES: dict[type, float] = {np.float32: 1e-6, np.float64: 1e-12}
@@ -74,7 +72,7 @@ class CentroidLabeller(Labeller):
         nearest, similarity = np.full(n_cells, -1, np.int32), np.full(n_cells, np.nan)
         ambiguous = np.zeros(n_cells, np.bool_)
         scores = np.full((n_cells * self.settings.store_scores, len(self.index.types)), np.nan, np.float32)
-        # A feature outside those in use voids this pass; only what was detected still matters.
+        # If a feature outside those in use is expressed, the pass will be repeated, and needs only `detected`.
         if len(self._varying) and (detected is None or self._in_use[detected].all()):
             kernels.match_cells(
                 rows.arrays,
@@ -109,9 +107,7 @@ def _detected(rows: Rows) -> Flags:
     return kernels.detected_genes(rows.indices, rows.n_columns)
 
 
-def _prepare(
-    centroids: NDArray[np.float64], in_use: Flags, precision: type[np.floating[Any]]
-) -> tuple[Any, Any, Any, Any]:
+def _prepare(centroids: Vector, in_use: Flags, precision: type[np.floating[Any]]) -> tuple[Any, Any, Any, Any]:
     """Unit-length centred values and ranks, and what turns a product with the former into a cosine."""
     n_genes, n_types = centroids.shape
     by_type = (centroids - min(centroids.min(), 0)).T.flatten()

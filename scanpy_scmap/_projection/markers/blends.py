@@ -1,6 +1,6 @@
 """Cells that show the markers of two types at once: doublets, and cells in transition.
 
-Probabilities miss them. Between two distant types, the least lean to one side looks like certainty.
+Probabilities miss them. Between two distant types, a slight difference already gives a probability near 1.
 """
 
 from __future__ import annotations

@@ -9,8 +9,7 @@ import numpy as np
 
 from scanpy_scmap._blocks.rows import Rows, Selection, offsets
 from scanpy_scmap._blocks.threads import thread_map
-from scanpy_scmap._expression.conversion import Conversion
-from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.moments import Sums, add_sums, sum_by_gene
 from scanpy_scmap._types import Floats, Positions
 

@@ -15,7 +15,7 @@ PSEUDOCOUNT = 0.5
 """Levels below this, in 10,000, count as off."""
 SIGNATURE_GENES = 200
 WITNESS_CELLS = 5
-"""A smaller pool is too noisy to testify about others."""
+"""A smaller pool is too noisy to estimate the platform effect from."""
 
 
 def typical_levels(means: Floats, log_means: Floats) -> Floats:

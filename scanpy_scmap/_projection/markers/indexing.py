@@ -10,8 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._blocks.threads import single_threaded_blas
-from scanpy_scmap._expression.conversion import Conversion
-from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._expression.moments import Sums, add_sums
 from scanpy_scmap._expression.scale import Scale
@@ -24,7 +23,7 @@ from .directions import main_directions
 
 N_FACTORS = 30
 _FACTOR_CELLS = 2_000
-_FULL_WEIGHT_CELLS = 20  # a smaller type has less say in the factors
+_FULL_WEIGHT_CELLS = 20  # a smaller type has less weight in the factors
 
 
 def build_index(expression: Expression, labels: Labels, genes: Positions, rng: np.random.Generator) -> Index:

@@ -7,13 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.rows import Block, Rows, positions_in
-from scanpy_scmap._expression.conversion import Conversion
-from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._projection.index import Index
-from scanpy_scmap._types import Flags, Floats, Positions
+from scanpy_scmap._types import Flags, Floats, Positions, Vector
 
 from . import kernels
 from .blends import Blends
@@ -34,11 +32,11 @@ _CELLS_AT_ONCE = 32  # their dense levels stay in the cache
 
 
 class Verdicts(NamedTuple):
-    """What a model makes of some cells."""
+    """A model's results for some cells."""
 
     probabilities: Floats
     """Cells x types."""
-    similarity: NDArray[np.float64]
+    similarity: Vector
     """To the likeliest type; NaN for a cell that shows no marker."""
     blends: Positions
 
@@ -173,7 +171,7 @@ def _log_priors(log_likelihoods: Floats, pools: Positions, n_pools: int) -> Floa
 
 
 def _outsiders(log_likelihoods: Floats, pool_types: Positions, blends: Positions) -> Flags:
-    """The cells that their pool does not speak for: strangers to its type, and blends."""
+    """The cells that do not take their pool's score: those of another type, and blends."""
     outside = log_likelihoods.max(axis=1) - log_likelihoods[np.arange(len(pool_types)), pool_types] > STRANGER_GAP
     outside[blends] = True
     return outside

@@ -74,7 +74,7 @@ def sums_by_pool(values: Floats, pools: Positions, n_pools: int) -> Floats:
 def _kmeans(places: Floats, k: int, rng: np.random.Generator) -> Floats:
     from sklearn.cluster import kmeans_plusplus
 
-    # Greedy seeding reaches for distant cells, which gives rare populations pools of their own.
+    # Greedy seeding prefers distant cells, which gives rare populations pools of their own.
     seed = int(rng.integers(2**31))
     centres = kmeans_plusplus(places.astype(np.float64), k, random_state=seed, n_local_trials=8)[0].astype(np.float32)
     for _ in range(_KMEANS_ROUNDS):

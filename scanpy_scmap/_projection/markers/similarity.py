@@ -17,11 +17,11 @@ from .cells import largest, log1p
 from .comparison import PSEUDOCOUNT, Comparison
 
 MARGIN = 0.8
-"""How far a gene may stray for free, in standard deviations of all the pool's genes from the reference."""
+"""How far a gene may deviate without penalty, in standard deviations of all the pool's genes from the reference."""
 GAIN_WEIGHT = 0.5
 """A gained gene counts for less than a lost marker: treatments add genes too, but seldom remove markers."""
 PRIOR_KEPT, PRIOR_LOST = 30.0, 3.0
-"""The benefit of the doubt, for types with weak markers."""
+"""Prior evidence, for types with weak markers."""
 LEAST_BALANCE = 0.35
 LEAST_AGREEMENT = 1.125
 """Where each test scores one half."""
@@ -42,7 +42,7 @@ def similarity_alone(fit: Comparison) -> Floats:
 
 
 def similarity_together(fit: Comparison) -> Floats:
-    """The similarity of each pool, with a second hearing for pools that look like a study of their own.
+    """The similarity of each pool, with a second test for pools that look like a study of their own.
 
     In a query that joins studies, the one nearer to the reference makes the other's cells look foreign. Unlike an
     unknown type, those fall into several types that differ from each other as the reference's do.
@@ -61,13 +61,13 @@ def similarity_together(fit: Comparison) -> Floats:
 
 
 def _similarity_in_one_study(fit: Comparison) -> Floats:
-    """With the other pools as witnesses of what the platform does to each gene."""
+    """With each gene's platform effect estimated from the other pools."""
     pools = fit.pools
     balance = _smoothed(_balance(fit, fit.drops(corrected=True), _gained(fit)), fit)
-    # Where another pool shows that the type can be matched better, the platform is no excuse for the gap.
+    # A pool loses its gap to the best pool of its type, since both share the platform effect.
     rivals = pools.witnesses & (pools.types == pools.types[:, None])
     shortfall = np.maximum(np.where(rivals, balance, -np.inf).max(axis=1) - balance, 0)
-    # The whole query's agreement is the surer figure, but it must not sweep along pools that are far from it.
+    # Use the whole query's agreement, which is less noisy, within a range around each pool's own.
     own = _agreement(fit) + _contrast_correlations(fit)
     agreement = np.clip(
         np.full_like(own, np.average(own, weights=pools.sizes)), own - _AGREEMENT_RANGE, own + _AGREEMENT_RANGE
@@ -109,7 +109,7 @@ def _agreement(fit: Comparison) -> Floats:
 
 
 def _smoothed(values: Floats, fit: Comparison) -> Floats:
-    """Averaged over pools that lie close together, so that one population gets one verdict."""
+    """Averaged over pools that lie close together, so that one population gets one score."""
     shares, places = fit.pools.sizes / fit.pools.sizes.sum(), log1p(fit.levels)
     places -= shares @ places
     places = places[:, largest(shares @ np.square(places), _DISTANCE_GENES)]

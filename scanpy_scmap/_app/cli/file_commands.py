@@ -1,19 +1,23 @@
-"""`scanpy-scmap annotate`."""
+"""The commands that read cells from files: `annotate`, `index` and `features`."""
 
 from __future__ import annotations
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import scanpy_scmap as scm
 from scanpy_scmap._app.annotation import annotate
+from scanpy_scmap._app.inputs import read_data
+from scanpy_scmap._app.references import prepare
 from scanpy_scmap._app.request import Indexing, InputFile, ReferenceRequest, Request
+from scanpy_scmap._arguments import DROPOUT_SELECTORS
 from scanpy_scmap._files.formats import stem
-from scanpy_scmap._files.writing import TABLE_ENDINGS, atomically, check_output, write_page
+from scanpy_scmap._files.writing import TABLE_ENDINGS, atomically, check_output, write_h5ad, write_page, write_table
 from scanpy_scmap._messages import logger
 
 
-def run(args: Namespace) -> None:
+def run_annotate(args: Namespace) -> None:
     """Label the query, and write what was asked for."""
     request = _request(args)
     _check_outputs(args, request)
@@ -30,6 +34,36 @@ def run(args: Namespace) -> None:
     assigned = annotation.labels["scmap_reason"].isna()
     written = ", ".join(str(path) for path in (*args.output, args.report) if path)
     logger.info("Assigned %s of %s cells. Wrote %s.", f"{assigned.sum():,}", f"{len(assigned):,}", written)
+
+
+def run_index(args: Namespace) -> None:
+    """Index labelled cells, and save the index alone."""
+    source = InputFile.of(args.cells, vars(args))
+    check_output(args.output, (".h5ad",), source.paths, force=args.force)
+    reference = ReferenceRequest(args.cells.name, source, args.groupby, field="cells")
+    index = prepare(reference, Indexing(args.method, args.n_top_genes, args.jobs)).index
+    with atomically(args.output, force=args.force) as draft:
+        write_h5ad(index, draft)
+    logger.info("Wrote %s.", args.output)
+
+
+def run_features(args: Namespace) -> None:
+    """Select genes, and write every gene's row, best first."""
+    source = InputFile.of(args.cells, vars(args))
+    check_output(args.output, TABLE_ENDINGS, source.paths, force=args.force)
+    select: Any = scm.pp.dropout_features if args.method in DROPOUT_SELECTORS else scm.pp.variable_features
+    genes = select(
+        read_data(source, "cells").adata,
+        method=args.method,
+        n_top_genes=args.n_top_genes,
+        fdr=args.fdr,
+        n_jobs=args.jobs,
+        out=True,
+        **source.options,
+    )
+    with atomically(args.output, force=args.force) as draft:
+        write_table(genes.sort_values("scmap_rank", kind="stable").astype({"scmap_rank": "Int64"}), draft, "gene")
+    logger.info("Wrote %s.", args.output)
 
 
 def _request(args: Namespace) -> Request:

@@ -1,15 +1,17 @@
-"""Gene selections as scatter plots, with the selected genes in colour."""
+"""Plots of gene selections, and of the models behind them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
+from scanpy_scmap._anndata.danb import read_zeros
 from scanpy_scmap._anndata.features import read_features
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import check_choice
@@ -78,24 +80,6 @@ def dropout_curve(
     return finish(ax, show)
 
 
-def _draw_linear(ax: Axes, genes: pd.DataFrame, record: dict[str, Any]) -> None:
-    _scatter_genes(ax, genes["feature"], genes["mean"], np.log2(100 * genes["dropout_rate"]))
-    ends = np.array([genes["mean"].min(), genes["mean"].max()])
-    ax.plot(ends, record["intercept"] + record["slope"] * ends, color=INK, lw=1.5, label="Linear fit")
-    ax.set(xlabel="Mean log expression", ylabel="log2(% of cells at zero)")
-
-
-def _draw_curves(ax: Axes, genes: pd.DataFrame, names: Iterable[str], record: dict[str, Any]) -> None:
-    mean, dropout_rate = genes["mean"].to_numpy(), genes["dropout_rate"].to_numpy()
-    grid = np.geomspace(mean.min(), mean.max(), 300)
-    for name in dict.fromkeys(names):
-        # The test's own constant stands, even if genes have been cut away since.
-        tested = name == "michaelis_menten" and "k" in record
-        curve = MichaelisMenten(record["k"]) if tested else CURVES[name](mean, dropout_rate)
-        color, line = _STYLES[name]
-        ax.plot(grid, curve(grid), color=color, ls=line, lw=1.5, label=str(curve))
-
-
 def mean_variance(adata: AnnData, *, key: str = KEY, ax: Axes | None = None, show: bool | None = None) -> Axes | None:
     """Plot each gene's variation against its mean, with Brennecke's curve of technical noise.
 
@@ -141,6 +125,64 @@ def mean_variance(adata: AnnData, *, key: str = KEY, ax: Axes | None = None, sho
     return finish(ax, show)
 
 
+def danb_fit(
+    adata: AnnData, *, key: str = KEY, ax: Axes | Sequence[Axes] | None = None, show: bool | None = None
+) -> list[Axes] | None:
+    """Plot observed against expected zeros, by gene and by cell. A good fit lies on the diagonal.
+
+    Parameters
+    ----------
+    adata
+        An object on which :func:`~scanpy_scmap.tl.fit_danb` has run.
+    key
+        The `key_added` of that call.
+    ax
+        Two axes to draw in, or one whose space the two panels share.
+    show
+        Whether to show the figure. If not, the two axes are returned.
+
+    Examples
+    --------
+    >>> import scanpy as sc, scanpy_scmap as scm
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> scm.tl.fit_danb(adata)
+    >>> by_gene, by_cell = scm.pl.danb_fit(adata, show=False)
+    """
+    fit, panels = read_zeros(adata, key), _panels(ax)
+    for panel, unit, zeros in zip(panels, ("gene", "cell"), (fit.genes, fit.cells), strict=True):
+        expected, observed = zeros["expected_zeros"], zeros["observed_zeros"]
+        panel.scatter(expected, observed, s=8, c="#4c78a8", alpha=0.4, lw=0, rasterized=True)
+        ends = min(expected.min(), observed.min()), max(expected.max(), observed.max())
+        panel.plot(ends, ends, color=INK, lw=1)
+        panel.set(xlabel="Expected zeros", ylabel="Observed zeros")
+        panel.set_title(f"By {unit}: error {fit.summary[f'{unit}_error']:.3g}", loc="left", fontsize="medium")
+        panel.locator_params(nbins=5)
+        panel.grid(visible=False)
+        panel.spines[["top", "right"]].set_visible(False)
+    if not wants_showing(show, None if ax is None else panels[0]):
+        return panels
+    plt.show()
+    return None
+
+
+def _draw_linear(ax: Axes, genes: pd.DataFrame, record: dict[str, Any]) -> None:
+    _scatter_genes(ax, genes["feature"], genes["mean"], np.log2(100 * genes["dropout_rate"]))
+    ends = np.array([genes["mean"].min(), genes["mean"].max()])
+    ax.plot(ends, record["intercept"] + record["slope"] * ends, color=INK, lw=1.5, label="Linear fit")
+    ax.set(xlabel="Mean log expression", ylabel="log2(% of cells at zero)")
+
+
+def _draw_curves(ax: Axes, genes: pd.DataFrame, names: Iterable[str], record: dict[str, Any]) -> None:
+    mean, dropout_rate = genes["mean"].to_numpy(), genes["dropout_rate"].to_numpy()
+    grid = np.geomspace(mean.min(), mean.max(), 300)
+    for name in dict.fromkeys(names):
+        # Use the constant that was tested, even if genes have been removed since.
+        tested = name == "michaelis_menten" and "k" in record
+        curve = MichaelisMenten(record["k"]) if tested else CURVES[name](mean, dropout_rate)
+        color, line = _STYLES[name]
+        ax.plot(grid, curve(grid), color=color, ls=line, lw=1.5, label=str(curve))
+
+
 def _scatter_genes(ax: Axes, selected: pd.Series[bool], x: pd.Series[Any], y: pd.Series[Any]) -> None:
     """The selected genes above the others, each with its count in the legend."""
     for genes, color, name in ((~selected, MUTED, "Other genes"), (selected, ACCENT, "Selected")):
@@ -148,5 +190,16 @@ def _scatter_genes(ax: Axes, selected: pd.Series[bool], x: pd.Series[Any], y: pd
 
 
 def _add_legend(ax: Axes) -> None:
-    """In the corner that falling curves leave emptiest, on a veil for the points that are there."""
+    """A translucent legend at the lower left, where falling curves leave the fewest points."""
     ax.legend(loc="lower left", markerscale=2, fontsize="small", edgecolor="none", framealpha=0.85)
+
+
+def _panels(ax: Axes | Sequence[Axes] | None) -> list[Axes]:
+    if ax is None:
+        return list(plt.figure(figsize=(8, 3.8), layout="constrained").subplots(1, 2))
+    if isinstance(ax, Axes):
+        ax.set_axis_off()
+        return [ax.inset_axes((left, 0, 0.4, 1)) for left in (0, 0.6)]
+    if len(ax) != 2:
+        raise ValueError(f"ax holds {len(ax)} axes. Pass one or two.")
+    return list(ax)
