@@ -13,6 +13,12 @@ from scipy import sparse
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 LEAST_CELLS = 5  # a type with fewer cells on either side is not scored
 
+# Their labels share one vocabulary, and each name starts with its tissue.
+STUDIES = [
+    *("embryo_deng", "embryo_goolam", "embryo_yan", "lines_celseq2", "lines_dropseq"),
+    *("pancreas_baron", "pancreas_muraro", "pancreas_segerstolpe", "pancreas_xin"),
+    *("pbmc_3k", "pbmc_kang_ctrl", "pbmc_kang_stim", "pbmc_zheng"),
+]
 # One or more pairs of each tissue, for the tasks that alter a pair.
 PAIRS = [
     ("pbmc_3k", "pbmc_kang_stim"),
@@ -173,8 +179,7 @@ def with_treated_cells(adata):
 
 
 def _pairs(*, same_tissue):
-    names = sorted(path.stem for path in DATA.glob("*.h5ad"))
-    return [(a, b) for a, b in permutations(names, 2) if (tissue(a) == tissue(b)) == same_tissue]
+    return [(a, b) for a, b in permutations(STUDIES, 2) if (tissue(a) == tissue(b)) == same_tissue]
 
 
 def transfers():
