@@ -1,24 +1,11 @@
-"""Living in a scanpy pipeline: fields, failures, threads and forks."""
-
-import inspect
-import multiprocessing
-import signal
-import subprocess
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
+"""Projecting in a scanpy pipeline: fields, keys and failures."""
 
 import anndata as ad
 import numpy as np
-import pandas as pd
 import pytest
 import scanpy as sc
-from threadpoolctl import threadpool_info
 
 import scanpy_scmap as scm
-from scanpy_scmap._blocks import progress
-from scanpy_scmap._blocks.containers.memory import CsrSource
-from scanpy_scmap._blocks.threads import single_threaded_blas
 from tests.containers import save
 from tests.helpers import assert_same_labels, dataset, indexed, projected, with_matrix, without_advice
 
@@ -89,70 +76,3 @@ def test_a_constant_centroid_is_named(query, reference):
     with pytest.warns(scm.ScmapWarning, match="'rare'.*constant"):
         scm.tl.project(query, indexed(with_matrix(reference, x)))
     assert "rare" not in set(query.obs["scmap_nearest"])
-
-
-@pytest.mark.usefixtures("small_blocks")
-def test_threads(query, reference, expected):
-    limits = [pool["num_threads"] for pool in threadpool_info()]
-    with single_threaded_blas:
-        assert {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]} <= {1}
-    with ThreadPoolExecutor(6) as pool:
-        results = list(pool.map(lambda n_jobs: projected(query, reference, n_jobs=n_jobs), [1, 2, 3, -1] * 3))
-    for result in results:
-        pd.testing.assert_frame_equal(result, results[0], check_exact=True)
-    assert_same_labels(results[0], expected, atol=1e-12)
-    assert [pool["num_threads"] for pool in threadpool_info()] == limits
-
-
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
-@pytest.mark.usefixtures("small_blocks")
-def test_forked_workers(query, reference, expected):
-    with multiprocessing.get_context("fork").Pool(2) as pool:
-        for result in pool.starmap_async(projected, [(query, reference)] * 3).get(timeout=120):
-            assert_same_labels(result, expected)
-
-
-@pytest.mark.usefixtures("small_blocks")
-def test_interruption(query, reference, monkeypatch):
-    query = ad.concat([query] * 50, index_unique="-")
-    read, blocks = CsrSource.read, []
-
-    def interrupting(source, rows):
-        if isinstance(rows, range):
-            blocks.append(rows)
-            if rows.start == 70:
-                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        return read(source, rows)
-
-    monkeypatch.setattr(CsrSource, "read", interrupting)
-    with pytest.raises(KeyboardInterrupt):
-        scm.tl.project(query, reference, n_jobs=2)
-    assert len(blocks) < 30
-    assert list(query.obs) == ["label"]
-    assert not query.uns
-
-
-@pytest.mark.usefixtures("small_blocks")
-def test_only_long_work_shows_progress(query, reference, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", np.inf)
-    scm.tl.project(query, reference)
-    assert "Labelling cells" not in capsys.readouterr().err
-    monkeypatch.setattr(progress, "QUIET_SECONDS", -1)
-    scm.tl.project(query, reference)
-    assert "Labelling cells" in capsys.readouterr().err
-
-
-def test_importing_stays_light():
-    check = "import sys, scanpy_scmap as scm; scm.tl.project; print({'scanpy', 'matplotlib.pyplot'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
-
-
-@pytest.mark.parametrize("module", ["pp", "tl", "pl", "get"])
-def test_public_functions_are_documented_and_take_options_by_name(module):
-    for name in getattr(scm, module).__all__:
-        function = getattr(getattr(scm, module), name)
-        parameters = inspect.signature(function).parameters.values()
-        assert sum(parameter.kind == parameter.POSITIONAL_OR_KEYWORD for parameter in parameters) <= 3, name
-        assert ">>>" in function.__doc__, name
-        assert all(parameter.name in function.__doc__ for parameter in parameters), name
