@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 import requests
 
+ROOT = Path(__file__).parents[2]
+
 
 @dataclass
 class Server:
@@ -57,11 +59,11 @@ class Server:
 
 
 @contextmanager
-def serving(folder, *options):
+def serving(folder, *options, module="scanpy_scmap"):
     """Run the server on a free loopback port, with its temporary files in `folder`."""
-    command = [sys.executable, "-m", "scanpy_scmap", "serve", "--port", "0", "--no-browser", *map(str, options)]
+    command = [sys.executable, "-m", module, "serve", "--port", "0", "--no-browser", *map(str, options)]
     environment = os.environ | {"TMPDIR": str(folder)}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, cwd=ROOT) as process:
         try:
             yield Server(re.search(r"http://[\d.:]+", process.stdout.readline())[0], process, Path(folder))
         finally:

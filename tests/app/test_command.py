@@ -15,10 +15,11 @@ import scanpy_scmap as scm
 from scanpy_scmap._app import annotation
 from scanpy_scmap._app.cli import main
 from scanpy_scmap._files import stores
-from tests.app import files
+from scanpy_scmap.datasets import _references
+from tests.app import files, toy_listing
 from tests.app.files import MARKUP, QUERY, REFERENCE, as_frame, read_labels
 from tests.containers import save
-from tests.helpers import assert_same_labels, dataset, dense, indexed, shared_file
+from tests.helpers import assert_same_labels, dataset, dense, indexed, shared_file, with_matrix
 
 TOY = f"-r {REFERENCE.name} -g label --method centroids"
 ANNOTATE = f"annotate {QUERY.name} {TOY}"
@@ -199,7 +200,37 @@ def test_references_of_different_kinds(reference, refusal):
     assert re.search("Marker model.*scmap-cluster", Path("report.html").read_text("utf-8"), re.DOTALL)
 
 
-def test_a_published_reference():
+def test_a_published_reference_comes_from_the_mirror(query, mirror, monkeypatch):
+    monkeypatch.setattr(_references, "list_references", toy_listing.list_references)
+    labels = labels_of(f"toy_query.h5ad -r {toy_listing.NAME} --threshold 0.3 --report report.html")
+    assert_same_labels(labels, scm.tl.project(query, scm.read_centroids(mirror.toy_table), threshold=0.3, out=True))
+    assert "Dropout genes of the query" in Path("report.html").read_text("utf-8")
+
+
+def test_advice_names_options_in_the_command_and_functions_in_python(query, reference, refusal, capsys):
+    run(f"{ANNOTATE} -o x.csv --threshold 0.99")
+    said = capsys.readouterr().err
+    assert "try --method markers." in said
+    assert "tl.annotate" not in said
+    assert re.search(
+        r"at least --min-genes=5000 .*lower --min-genes\.", refusal(f"{ANNOTATE} -o y.csv --min-genes 5000")
+    )
+
+    with pytest.warns(scm.ScmapWarning, match=r"try tl\.annotate\.$"):
+        scm.tl.project(query, reference, threshold=0.99)
+    with pytest.raises(ValueError, match=r"at least min_genes=5000 .*lower min_genes\."):
+        scm.tl.project(query, reference, min_genes=5000)
+
+
+def test_advice_on_data_that_centroids_cannot_serve_names_the_option(reference, refusal):
+    with_matrix(reference, dense(reference.X) + 1).write_h5ad("bulk.h5ad")
+    assert "use --method markers" in refusal("index bulk.h5ad -g label --method centroids -o x.h5ad")
+    for name, level in (("zeros.csv", 0), ("flat.csv", 1)):
+        (0 * scm.get.centroids(reference) + level).to_csv(name)
+        assert "Use --method markers" in refusal(f"annotate toy_query.h5ad -r {name} --centroid-table -o x.csv")
+
+
+def test_a_real_published_reference():
     shutil.copy(shared_file("data", "pancreas_baron.h5ad"), "baron.h5ad")
     expected = scm.tl.project(dataset("pancreas_baron"), scm.datasets.reference("muraro"), threshold=0.3, out=True)
     assert_same_labels(labels_of("baron.h5ad -r muraro --threshold 0.3 --report report.html"), expected)

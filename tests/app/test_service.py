@@ -1,5 +1,7 @@
 import gzip
+import html
 import io
+import re
 import socket
 import sys
 import time
@@ -11,13 +13,14 @@ import anndata as ad
 import h5py
 import pytest
 
+import scanpy_scmap as scm
 from scanpy_scmap._app.mistakes import InputError
 from scanpy_scmap._app.web import service
 from scanpy_scmap._app.web.limits import Limits
-from tests.app import files
+from tests.app import files, toy_listing
 from tests.app.files import QUERY, REFERENCE, read_labels
 from tests.app.serving import serving
-from tests.helpers import assert_same_labels, dataset, shared_file
+from tests.helpers import assert_same_labels, dataset, projected, shared_file
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through the fork server")
 
@@ -62,7 +65,20 @@ def test_a_ten_x_query_and_a_table_with_labels(server, query, reference, tmp_pat
     assert "upload-" not in page
 
 
-def test_a_published_reference(server):
+def test_a_published_reference_comes_from_the_mirror(server, toy, query, mirror):
+    job = server.run(query=toy["query"], ready=f"published:{toy_listing.NAME}")
+    assert_same_labels(labels_of(server, job), projected(query, scm.read_centroids(mirror.toy_table)))
+
+
+def test_advice_names_the_method_as_the_page_does(server, toy):
+    job = server.run(**toy, threshold="0,99")
+    page = html.unescape(server.get(f"/results/{job['id']}").text)
+    assert "try the method 'Marker model'." in page
+    assert "tl.annotate" not in page
+    assert re.search(r'<option value="markers"[^>]*>Marker model', server.get("/").text)
+
+
+def test_a_real_published_reference(server):
     query = server.upload("query", shared_file("data", "pancreas_segerstolpe.h5ad"))
     labels = labels_of(server, server.run(query=query["id"], ready="published:muraro"))
     assert {"alpha", "beta"} <= set(labels["scmap_nearest"])

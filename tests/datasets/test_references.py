@@ -1,5 +1,6 @@
 """Every download here goes to a server of the test's own, on loopback."""
 
+import csv
 import hashlib
 import socket
 import threading
@@ -12,7 +13,8 @@ import pytest
 
 import scanpy_scmap as scm
 from scanpy_scmap.datasets import _references
-from tests.helpers import dataset, projected, shared_file, without_advice
+from tests.helpers import dataset, indexed, projected, shared_file, without_advice
+from tests.studies import stand_in
 
 TABLE = b",alpha,beta\nGCG,9.5,0\nINS,0,11.25\n"
 PATH = "atlases/scmap/www/scmap-cluster/muraro.csv"
@@ -71,6 +73,29 @@ def test_the_listing_is_complete():
     assert references.index.is_unique
     assert references["collection"].value_counts().to_dict() == {"han2018": 39, "zeisel2018": 19, "scmap": 17}
     assert (references != "").all(axis=None)
+
+
+def test_each_listed_file_has_a_name_and_a_checksum_of_its_own():
+    references = scm.datasets.list_references()
+    assert references["path"].str.rpartition("/")[2].is_unique  # the cache is one folder
+    assert references["sha256"].is_unique
+    assert references["sha256"].str.fullmatch("[0-9a-f]{64}").all()
+    assert (references["bytes"] > 0).all()
+
+
+def test_a_download_reads_as_pandas_reads_it_and_labels_another_study(served, monkeypatch):
+    table = scm.get.centroids(indexed(stand_in("pancreas_baron"), n_top_genes=500))
+    table.assign(unassigned=1.0).to_csv(served, quoting=csv.QUOTE_NONNUMERIC, float_format="%.6f")
+    listed = scm.datasets.list_references().assign(sha256=hashlib.sha256(served.read_bytes()).hexdigest())
+    monkeypatch.setattr(_references, "list_references", lambda: listed)
+    with serving(served.parents[PATH.count("/")]) as address:
+        index = scm.datasets.reference("muraro", mirror=address)
+    table = pd.read_csv(served, index_col=0).drop(columns="unassigned")
+    assert index.var_names.tolist() == table.index.tolist()
+    assert index.uns["scmap"]["centroids"]["types"].tolist() == table.columns.tolist()
+    assert (index.varm["scmap_centroids"] == table.to_numpy()).all()
+    query = stand_in("pancreas_segerstolpe")
+    assert (projected(query, index)["scmap_label"].astype(str) == query.obs["label"].astype(str)).mean() > 0.95
 
 
 def test_the_listing_equals_the_manifest():

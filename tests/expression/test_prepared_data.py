@@ -1,4 +1,4 @@
-"""Real data, prepared as users prepare them."""
+"""Real data and their stand-ins, prepared as users prepare them."""
 
 import anndata as ad
 import numpy as np
@@ -8,7 +8,8 @@ import scanpy as sc
 
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.read import InputOptions, read_expression
-from tests.helpers import assert_same_labels, dataset, indexed, logged, projected, with_matrix, without_advice
+from tests.helpers import assert_same_labels, indexed, logged, projected, with_matrix, without_advice
+from tests.studies import stand_in
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?!.*letter case):scanpy_scmap.ScmapWarning")
 
@@ -29,16 +30,18 @@ def share_right(result, adata):
 
 
 @pytest.mark.parametrize("name", STORED_AS)
-def test_the_scale_of_every_data_set(name):
-    adata = dataset(name)
+def test_the_scale_of_every_data_set(study, name):
+    adata = study(name)
     assert scale_of(adata).kind == STORED_AS[name]
     for target_sum, base in ((1e4, np.e), (1e6, 2), (1e5, 10), (None, np.e)):
         scale = scale_of(with_matrix(adata, logged(adata, target_sum, base).X.astype(np.float32)))
-        assert (scale.kind, scale.log_base, scale.target_sum) == ("log", base, target_sum)
+        # Simulated RPKM have neither equal totals nor multiples of one value, so nothing gives their base away.
+        hidden = (study, name, target_sum) == (stand_in, "embryo_yan", None)
+        assert (scale.kind, scale.log_base, scale.target_sum) == ("log", None if hidden else base, target_sum)
 
 
-def test_after_the_scanpy_tutorial():
-    plain = dataset("pbmc_3k")
+def test_after_the_scanpy_tutorial(study):
+    plain = study("pbmc_3k")
     plain.X = plain.X.astype(np.float32)
     sc.pp.normalize_total(plain, target_sum=1e4)
     sc.pp.log1p(plain)
@@ -56,7 +59,7 @@ def test_after_the_scanpy_tutorial():
         assert_same_labels(projected(query, reference, threshold=0.5), expected)
 
 
-def test_cellxgene_objects():
+def test_cellxgene_objects(study):
     def by_symbol(adata):
         return ad.AnnData(adata.X, obs=adata.obs, var=pd.DataFrame(index=adata.var["symbol"].astype(object).to_numpy()))
 
@@ -69,7 +72,7 @@ def test_cellxgene_objects():
     def with_distinct_symbols(adata):
         return adata[:, (adata.var["symbol"].notna() & ~adata.var["symbol"].duplicated(keep=False)).to_numpy()].copy()
 
-    first, second = (with_distinct_symbols(dataset(name)) for name in ("lines_celseq2", "lines_dropseq"))
+    first, second = (with_distinct_symbols(study(name)) for name in ("lines_celseq2", "lines_dropseq"))
     symbols = indexed(by_symbol(first), n_top_genes=500)
     result = projected(as_cellxgene(second.copy()), symbols)
     assert_same_labels(result, projected(by_symbol(second), symbols))
@@ -80,10 +83,10 @@ def test_cellxgene_objects():
     assert share_right(result, first) > 0.9
 
 
-def test_counts_and_other_logs_on_a_log_reference():
+def test_counts_and_other_logs_on_a_log_reference(study):
     reference, query = (
-        indexed(logged(dataset("pancreas_baron"), 1e4, np.e), n_top_genes=500),
-        dataset("pancreas_segerstolpe"),
+        indexed(logged(study("pancreas_baron"), 1e4, np.e), n_top_genes=500),
+        study("pancreas_segerstolpe"),
     )
     expected = projected(logged(query, 1e4, np.e), reference)
     for variant in (query, logged(query, 1e6, 2), logged(query, 1e5, 10)):
@@ -91,8 +94,8 @@ def test_counts_and_other_logs_on_a_log_reference():
 
 
 @pytest.mark.parametrize(("name", "scale"), [("pancreas_xin", ("log", 2)), ("pancreas_muraro", ("linear", None))])
-def test_pancreas_studies(name, scale):
-    query, baron = dataset(name), dataset("pancreas_baron")
+def test_pancreas_studies(study, name, scale):
+    query, baron = study(name), study("pancreas_baron")
     assert (scale_of(query).kind, scale_of(query).log_base) == scale
     reference = indexed(baron[:, baron.var_names.isin(query.var_names)].copy(), n_top_genes=300)
     stated = projected(query, reference, scale=scale[0], log_base=scale[1])
@@ -100,15 +103,15 @@ def test_pancreas_studies(name, scale):
     assert share_right(stated, query) > 0.6
 
 
-def test_rpkm():
-    yan = dataset("embryo_yan")
+def test_rpkm(study):
+    yan = study("embryo_yan")
     assert_same_labels(
         projected(yan, indexed(yan, n_top_genes=500)), projected(logged(yan), indexed(logged(yan), n_top_genes=500))
     )
 
 
-def test_studies_joined_outwardly():
-    reference, parts = indexed(dataset("pbmc_3k"), n_top_genes=500), [dataset("pbmc_kang_ctrl"), dataset("pbmc_zheng")]
+def test_studies_joined_outwardly(study):
+    reference, parts = indexed(study("pbmc_3k"), n_top_genes=500), [study("pbmc_kang_ctrl"), study("pbmc_zheng")]
     joined = ad.concat(parts, join="outer", label="study", index_unique="-")
     assert share_right(projected(joined, reference), joined) > 0.5
     view = joined[joined.obs["study"] == "1"]
@@ -118,9 +121,9 @@ def test_studies_joined_outwardly():
         scm.tl.project(filled_with_nan, reference)
 
 
-def test_human_on_mouse():
+def test_human_on_mouse(study):
     with without_advice():
-        reference = indexed(dataset("embryo_deng"), n_top_genes=500)
+        reference = indexed(study("embryo_deng"), n_top_genes=500)
     with pytest.warns(scm.ScmapWarning) as caught:
-        scm.tl.project(dataset("embryo_yan"), reference)
+        scm.tl.project(study("embryo_yan"), reference)
     assert "query's genes look human and the reference's look mouse" in str(caught[0].message)

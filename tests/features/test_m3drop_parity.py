@@ -12,7 +12,9 @@ from scanpy_scmap._features.curves import fit_logistic
 from tests.helpers import DATA, dataset, golden, shared_file
 
 DATASETS = {"toy": "toy_reference", "deng": "embryo_deng", "pbmc": "pbmc_kang_ctrl"}
-pytestmark = pytest.mark.parametrize("case", DATASETS)
+every_case = pytest.mark.parametrize("case", DATASETS)
+# R has no correlation scores or residuals for pbmc.
+small_cases = pytest.mark.parametrize("case", ["toy", "deng"])
 
 
 @cache
@@ -31,6 +33,7 @@ def selected(case, function, method):
     return adata.var.loc[r.index], r, adata.uns["scmap"]["features"]
 
 
+@every_case
 def test_m3drop(case):
     ours, r, record = selected(case, scm.pp.dropout_features, "m3drop")
     assert_allclose(record["k"], constants(case)["michaelis_k"], rtol=1e-5)
@@ -45,6 +48,7 @@ def test_m3drop(case):
     )
 
 
+@every_case
 def test_danb_test(case):
     ours, r, _ = selected(case, scm.pp.dropout_features, "danb")
     assert_allclose(ours["scmap_score"], r["danb_effect"], rtol=1e-6, atol=1e-12)
@@ -52,6 +56,7 @@ def test_danb_test(case):
     assert ours["scmap_feature"].sum() == constants(case)["danb_fdr_001"]
 
 
+@every_case
 def test_danb_fit(case):
     adata, r = dataset(DATASETS[case]), golden(f"m3drop_{case}_genes")
     scm.tl.fit_danb(adata)
@@ -62,12 +67,14 @@ def test_danb_fit(case):
         assert_allclose(adata.uns["scmap"]["danb"][name], constants(case)[f"danb_{name}"], rtol=1e-6)
 
 
+@every_case
 def test_danb_variance(case):
     ours, r, _ = selected(case, scm.pp.variable_features, "danb_variance")
     assert_allclose(ours["scmap_score"], r["danb_variance_score"], rtol=1e-6, atol=1e-9)
     assert ours["scmap_rank"].idxmin() == r["danb_variance_score"].idxmin()
 
 
+@every_case
 def test_brennecke(case):
     ours, r, _ = selected(case, scm.pp.variable_features, "brennecke")
     assert_allclose(ours["scmap_cv2"] - ours["scmap_score"], ours["scmap_cv2"] - r["brennecke_effect"], rtol=1e-3)
@@ -75,28 +82,28 @@ def test_brennecke(case):
     assert ours["scmap_feature"].sum() == constants(case)["brennecke_fdr_01"]
 
 
+@every_case
 def test_gini(case):
     ours, r, _ = selected(case, scm.pp.variable_features, "gini")
     assert_allclose(ours["scmap_gini"], r["gini"], rtol=1e-6)
     assert_allclose(ours["scmap_pval"], r["gini_pval"], rtol=1e-6)
 
 
+@every_case
 def test_pca(case):
     ours, r, _ = selected(case, scm.pp.variable_features, "pca")
     assert_allclose(ours["scmap_score"], r["pca_score"], rtol=1e-6)
 
 
+@small_cases
 def test_correlation(case):
-    if case == "pbmc":
-        pytest.skip("R has no correlation scores for this case")
     ours, r, _ = selected(case, scm.pp.variable_features, "correlation")
     assert_allclose(ours["scmap_score"], r["correlation_score"], atol=2e-3)
 
 
 @pytest.mark.parametrize("model", ["danb", "poisson"])
+@small_cases
 def test_residuals(case, model):
-    if case == "pbmc":
-        pytest.skip("R has no residuals for this case")
     adata, r = dataset(DATASETS[case]), golden(f"m3drop_{case}_residuals")
     scm.pp.pearson_residuals(adata, model=model)
     places = adata.obs_names.get_indexer(r["cell"]), adata.var_names.get_indexer(r.index)

@@ -12,6 +12,7 @@ from scanpy_scmap._expression import by_gene
 from scanpy_scmap._groups import rank_sums, ward
 from tests.containers import OUT_OF_CORE, in_container
 from tests.helpers import dataset, dense, golden, logged, with_matrix
+from tests.simulated_types import marker_names, simulate
 
 DATA = {"toy": "toy_reference", "deng": "embryo_deng"}
 
@@ -56,6 +57,17 @@ def test_markers_match_r(name):
     np.testing.assert_array_equal(markers["group"].astype(float), expected["marker_cluster"].astype(float))
     np.testing.assert_allclose(markers["auc"], expected["marker_auc"], atol=2e-3)
     np.testing.assert_allclose(np.log(markers["pval"]), np.log(expected["marker_pval"]), rtol=0.02, atol=0.02)
+
+
+def test_planted_markers_mark_the_clusters_of_their_types():
+    cells = simulate({0: 30, 1: 30, 2: 30})
+    scm.pp.dropout_features(cells, method="m3drop")
+    scm.tl.cluster_cells(cells, 3)
+    assert_same_partition(cells.obs["scmap_cluster"], cells.obs["label"])
+    markers = scm.tl.auc_markers(cells, "scmap_cluster")
+    for number in range(3):
+        best = markers[markers["group"] == cells.obs["scmap_cluster"].iloc[30 * number]]
+        assert set(best.index[: len(marker_names(number))]) == set(marker_names(number))
 
 
 def test_sox2_and_cdx2_mark_the_two_blastocyst_clusters():

@@ -250,6 +250,15 @@ def test_composition_bars_are_the_table(labelled):
     np.testing.assert_allclose(widths, means[texts(by_type.get_yticklabels())])
 
 
+def test_composition_by_condition_alone_has_a_bar_for_each(labelled):
+    shares = scm.get.composition(labelled, "condition").pivot(index="label", columns="sample", values="fraction")
+    truth = pd.crosstab(labelled.obs["scmap_label"], labelled.obs["condition"], normalize="columns")
+    np.testing.assert_allclose(shares.loc[truth.index, truth.columns], truth)
+    ax = scm.pl.composition(labelled, condition="condition", show=False)
+    assert texts(ax.get_xticklabels()) == ["control (50)", "treated (50)"]
+    assert texts(ax.get_legend().get_texts()) == list(truth.index[::-1])
+
+
 def test_composition_of_control_and_stimulated_blood():
     cells = ad.concat(
         {name: dataset(f"pbmc_kang_{name}") for name in ("ctrl", "stim")}, label="group", index_unique="-"

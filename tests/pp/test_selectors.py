@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import scanpy_scmap as scm
+from scanpy_scmap._arguments import DROPOUT_SELECTORS, VARIATION_SELECTORS
 from scanpy_scmap._expression import by_gene
 from scanpy_scmap._features.curves import fit_exponential
+from scanpy_scmap._features.selectors import SELECTORS
 from tests.containers import in_container, save
 from tests.helpers import dataset, dense, logged, with_matrix, without_advice
 
@@ -41,6 +43,10 @@ def assert_same_scores(actual, expected, method):
     # Rounding moves ties between normalised values, and so ranks.
     tolerance = {"correlation": {"atol": 2e-3}, "consensus": {"atol": 2}}.get(method, {"rtol": 1e-5, "atol": 1e-7})
     assert_allclose(actual["scmap_score"], expected["scmap_score"], **tolerance)
+
+
+def test_the_selectors_are_exactly_those_that_the_arguments_offer():
+    assert sorted(SELECTORS) == sorted([*DROPOUT_SELECTORS, *VARIATION_SELECTORS]) == sorted(["linear", *METHODS])
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -139,9 +145,9 @@ def test_fractional_counts_are_rounded_up(counts):
         select(with_matrix(counts, fractional.X * 37), "danb")
 
 
-def test_rpkm_are_no_counts():
+def test_rpkm_are_no_counts(study):
     with pytest.raises(ValueError, match="cannot be recovered"):
-        scm.tl.fit_danb(dataset("embryo_yan"))
+        scm.tl.fit_danb(study("embryo_yan"))
 
 
 @pytest.mark.parametrize("method", DROPOUT)

@@ -66,10 +66,10 @@ def test_threshold_must_be_exceeded(query, reference):
     assert query.obs["scmap_reason"].iloc[0] == "low_similarity"
 
 
-def test_real_data_equal_brute_force():
-    reference, query = dataset("pancreas_baron"), dataset("pancreas_segerstolpe")
+def test_another_study_equals_brute_force(study):
+    reference, query = study("pancreas_baron"), study("pancreas_segerstolpe")
     scm.pp.dropout_features(reference)
-    scm.tl.index_cells(reference, "cell_type")
+    scm.tl.index_cells(reference, "label")
     with without_advice():
         scm.tl.project(query, reference)
     genes = query.uns["scmap"]["genes"]["matched"]
