@@ -71,6 +71,7 @@ def projected(query, reference, **options):
 
 
 def assert_same_labels(actual, expected, atol=1e-5):
+    assert expected["scmap_similarity"].notna().any()
     assert actual["scmap_label"].astype(str).tolist() == expected["scmap_label"].astype(str).tolist()
     np.testing.assert_allclose(actual["scmap_similarity"], expected["scmap_similarity"], atol=atol)
 

@@ -33,7 +33,8 @@ def test_any_names(query, reference, expected, names, suffix, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("blank", "said"), [(None, "without a label"), ("", "without a label"), ("unassigned", "no type")]
+    ("blank", "said"),
+    [(None, "without a label"), ("", "without a label"), ("unassigned", "no type"), ("Unassigned", "no type")],
 )
 def test_unlabelled_cells_are_left_out_and_counted(query, reference, blank, said, caplog):
     known = np.arange(reference.n_obs) >= 20
@@ -88,3 +89,11 @@ def test_most_cells_unassigned(query, reference):
     with pytest.warns(scm.ScmapWarning, match=r"unassigned.*'low_similarity'.*tl\.annotate") as caught:
         scm.tl.project(query, reference, threshold=0.99)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_the_warning_starts_above_half_of_the_cells(query, reference, expected):
+    query = query[expected["scmap_reason"].isna().to_numpy()][:40].copy()
+    ascending = np.sort(projected(query, reference)["scmap_similarity"])
+    assert projected(query, reference, threshold=ascending[19:21].mean())["scmap_reason"].count() == 20
+    with pytest.warns(scm.ScmapWarning, match="52% of the cells are unassigned"):
+        projected(query, reference, threshold=ascending[20:22].mean())

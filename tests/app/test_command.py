@@ -369,11 +369,20 @@ def test_a_mistake_gets_one_line(command, message, refusal):
     assert message in refusal(command)
 
 
+def test_quiet_drops_the_notes_for_that_run_only(caplog):
+    run(f"{ANNOTATE} -o quiet.csv --quiet")
+    assert not caplog.messages
+    run(f"{ANNOTATE} -o loud.csv")
+    assert "Wrote loud.csv" in caplog.messages[-1]
+
+
 def test_help_imports_nothing_slow():
     command = [sys.executable, "-X", "importtime", "-m", "scanpy_scmap", "annotate", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=Path(scm.__file__).parents[1])
     assert "--reference" in result.stdout
-    assert not re.search(r"\| +(numpy|pandas|anndata|flask|jinja2)$", result.stderr, re.MULTILINE)
+    imported = set(re.findall(r"\| +(\S+)$", result.stderr, re.MULTILINE))
+    assert "argparse" in imported
+    assert not imported & {"numpy", "pandas", "anndata", "flask", "jinja2"}
 
 
 def test_the_demo(capsys, refusal):

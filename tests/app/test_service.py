@@ -17,6 +17,7 @@ import scanpy_scmap as scm
 from scanpy_scmap._app.mistakes import InputError
 from scanpy_scmap._app.web import service
 from scanpy_scmap._app.web.limits import Limits
+from scanpy_scmap._app.web.tasks import Tasks
 from tests.app import files, toy_listing
 from tests.app.files import QUERY, REFERENCE, read_labels
 from tests.app.serving import serving
@@ -211,6 +212,20 @@ def test_other_sites_are_refused(server, toy, headers, status):
     assert server.get("/", headers=headers).status_code == (400 if "Host" in headers else 200)
 
 
+@pytest.mark.parametrize("path", ["/", "/results/unknown"])
+def test_pages_forbid_foreign_content_framing_and_caching(server, path):
+    headers = server.get(path).headers
+    policy = set(headers["Content-Security-Policy"].split("; "))
+    assert {"default-src 'none'", "script-src 'self'", "frame-ancestors 'none'"} <= policy
+    assert (headers["Cache-Control"], headers["Referrer-Policy"]) == ("no-store", "same-origin")
+    assert headers["X-Content-Type-Options"] == "nosniff"
+
+
+def test_an_upload_serves_only_the_field_that_it_was_checked_for(server, toy):
+    job = server.run(**toy | {"query": toy["reference"]})
+    assert (job["state"], job.get("field")) == ("failed", "query")
+
+
 def test_it_listens_on_loopback_only(server):
     assert urlsplit(server.url).hostname == "127.0.0.1"
 
@@ -269,3 +284,20 @@ def test_the_queue_is_bounded(monkeypatch):
         running.tasks.create("query", "waiting.h5ad")
         with pytest.raises(InputError, match="too many jobs"):
             running.example("query")
+
+
+def test_a_nearly_full_disk_takes_no_more_work(monkeypatch):
+    monkeypatch.setattr(Tasks, "free_bytes", Limits().request_bytes)
+    with closing(service.Service(Limits())) as running, pytest.raises(InputError, match="disk is nearly full"):
+        running.example("query")
+
+
+def test_a_deleted_upload_stays_until_the_job_that_reads_it_ends():
+    with closing(Tasks(keep_hours=1)) as tasks:
+        upload, job = tasks.create("query", "q.h5ad"), tasks.create("job", "q.h5ad")
+        job.inputs = (upload,)
+        tasks.delete(upload)
+        assert (tasks.get(upload.token), upload.folder.exists()) == (None, True)
+        job.succeed({})
+        tasks.sweep()
+        assert (upload.folder.exists(), job.folder.exists()) == (False, True)

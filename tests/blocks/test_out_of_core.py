@@ -14,7 +14,7 @@ import scanpy_scmap as scm
 from scanpy_scmap._blocks.containers import disk, open_source
 from scanpy_scmap._expression import by_gene
 from tests.containers import OUT_OF_CORE, in_container, read_lazily, save
-from tests.helpers import assert_same_labels, dataset, indexed, projected
+from tests.helpers import assert_same_labels, dataset, indexed, projected, with_matrix
 
 
 @pytest.mark.parametrize("container", OUT_OF_CORE)
@@ -86,6 +86,29 @@ def test_zarr_without_a_chunk(reference, query, tmp_path, part):
     max(files).unlink()
     with pytest.raises(OSError, match="cut short"):
         scm.tl.project(read_lazily(path), reference)
+
+
+@pytest.mark.parametrize("row", [50, -1])
+def test_row_offsets_that_do_not_fit_the_values(reference, query, tmp_path, row):
+    path = save(query, tmp_path / "query.h5ad")
+    with h5py.File(path, "r+") as file:
+        file["X/indptr"][row] = 0 if row > 0 else query.X.nnz - 1
+    with pytest.raises(OSError, match="parts do not agree"):
+        scm.tl.project(ad.read_h5ad(path, backed="r"), reference)
+
+
+def test_a_gzipped_matrix_with_a_plain_and_an_unwritten_chunk(reference, query, tmp_path):
+    path, x = save(query, tmp_path / "query.h5ad"), query.X.toarray()
+    x[90:] = 0
+    with h5py.File(path, "r+") as file:
+        del file["X"]
+        stored = file.create_dataset("X", x.shape, x.dtype, chunks=(10, x.shape[1]), compression="gzip")
+        stored.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+        stored[10:90] = x[10:90]
+        stored.id.write_direct_chunk((0, 0), x[:10].tobytes(), filter_mask=1)
+    assert_same_labels(
+        projected(ad.read_h5ad(path, backed="r"), reference), projected(with_matrix(query, x), reference)
+    )
 
 
 def test_transposing_leaves_no_files(reference, query, tmp_path, monkeypatch):

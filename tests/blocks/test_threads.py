@@ -1,6 +1,7 @@
 """Threads, forks and Ctrl-C."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -14,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 import scanpy_scmap as scm
 from scanpy_scmap._blocks.containers.memory import CsrSource
-from scanpy_scmap._blocks.threads import single_threaded_blas, thread_map
+from scanpy_scmap._blocks.threads import single_threaded_blas, thread_count, thread_map
 from tests.helpers import assert_same_labels, projected
 
 
@@ -55,6 +56,12 @@ def test_concurrent_calls_agree_exactly(query, reference, expected, blas_threads
         pd.testing.assert_frame_equal(result, results[0], check_exact=True)
     assert_same_labels(results[0], expected, atol=1e-12)
     assert blas_threads() == {2}
+
+
+@pytest.mark.parametrize(("n_jobs", "n_threads"), [(None, 16), (3, 3), (-1, 40), (-2, 39), (-100, 1)])
+def test_n_jobs_counts_as_in_joblib(n_jobs, n_threads, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(40), raising=False)
+    assert thread_count(n_jobs) == n_threads
 
 
 @pytest.fixture

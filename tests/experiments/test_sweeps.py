@@ -183,6 +183,14 @@ def test_studies_may_name_columns_types_and_scales_differently(studies):
         )
 
 
+def test_a_studys_own_mapping_overrides_the_shared_one(studies):
+    expected = scm.metrics.cross_projection(studies, "label", positive=PAIR, **ONE)[SCORES]
+    mapping = {"alpha": "renamed", "reference": {"alpha": "kept"}, "query": {"A": "kept"}}
+    studies["query"].obs["label"] = studies["query"].obs["label"].cat.rename_categories({"alpha": "A"})
+    actual = scm.metrics.cross_projection(studies, "label", positive=PAIR, mapping=mapping, **ONE)[SCORES]
+    pd.testing.assert_frame_equal(actual, expected)
+
+
 def test_a_type_mapped_to_none_is_unlabelled(studies):
     first = studies["reference"].obs["label"].iloc[0]
     settings = {"positive": PAIR, **ONE}

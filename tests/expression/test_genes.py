@@ -61,6 +61,10 @@ def test_exact_matches_win():
     assert pairs(["abc", "ABC", "Def"], ["ABC", "Def", "DEF"]) == {"ABC": "ABC", "Def": "Def"}
 
 
+def test_a_name_that_fits_two_reference_genes_matches_neither():
+    assert pairs(["abc", "def"], ["ABC", "Abc", "DEF"]) == {"def": "DEF"}
+
+
 def test_suffixes():
     query = ["KRTAP1.1", "NKX2-1", "TBCE", "TBCE-1", "H1", "H1-2"]
     reference = ["KRTAP1", "NKX2", "TBCE", "H1", "H1-2"]
@@ -143,6 +147,7 @@ def test_masks_of_every_kind(reference):
         chosen,
         list(chosen),
         reference.var["chosen"][::-1],
+        pd.Series(chosen, reference.var_names, dtype="boolean").where(chosen),
         names,
         list(names),
         set(names),

@@ -7,6 +7,7 @@ import scanpy as sc
 from scipy import sparse
 
 import scanpy_scmap as scm
+from scanpy_scmap._expression.scale import Scale
 from tests.containers import IN_MEMORY, LAYOUTS
 from tests.helpers import assert_same_labels, dataset, dense, indexed, logged, projected, with_matrix, without_advice
 
@@ -50,6 +51,18 @@ def test_logs_are_brought_to_the_library_size_of_the_reference(query, reference,
 def test_counts_are_brought_to_the_library_size_of_the_reference(query):
     reference = indexed(logged(dataset("toy_reference"), 1e4, np.e))
     assert_same_labels(projected(query, reference), projected(logged(query, 1e4, np.e), reference))
+
+
+def test_counts_are_brought_to_the_median_size_of_a_reference_that_was_only_logged(query):
+    counts = dataset("toy_reference")
+    reference, median = indexed(logged(counts, None)), np.median(dense(counts.X).sum(axis=1))
+    with without_advice():
+        assert_same_labels(projected(query, reference), projected(logged(query, median), reference))
+
+
+@pytest.mark.parametrize(("largest", "base"), [(np.log1p(1e4), np.e), (np.log2(1e5), 2)])
+def test_an_unknown_base_is_guessed_from_the_largest_value(largest, base):
+    assert Scale("log", largest=largest).likely_base == base
 
 
 def test_one_log_line(query, reference, caplog):
@@ -246,7 +259,7 @@ def test_views(query, reference, layout):
     assert not query.uns
 
 
-def test_empty_cells_and_small_queries(query, reference, expected):
+def test_empty_cells_and_small_queries(query, reference):
     x = dense(query.X)
     x[5] = 0
     result = projected(with_matrix(query, x), reference).iloc[5]
@@ -259,7 +272,6 @@ def test_empty_cells_and_small_queries(query, reference, expected):
         scm.tl.project(query[:0], reference)
     with without_advice(), pytest.raises(ValueError, match="not expressed"):
         scm.tl.project(with_matrix(query, 0 * x), reference)
-    assert len(expected) == query.n_obs
 
 
 def test_a_reference_without_zeros(reference):

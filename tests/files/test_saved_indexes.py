@@ -119,6 +119,16 @@ def test_damaged_h5ad(query, kind, damage, tmp_path):
         projected(query, path)
 
 
+@pytest.mark.parametrize(("kind", "entry"), [("centroids", "types"), ("centroids", "colors"), ("cells", "types")])
+def test_an_index_in_memory_whose_parts_do_not_fit(query, kind, entry):
+    index = scm.get.index(toy(kind))
+    record = index.uns["scmap"][kind]
+    for name in {entry, "colors"}:
+        record[name] = record[name][:-1]
+    with pytest.raises(ValueError, match=r"is damaged: its \w+ do not fit"):
+        projected(query, index)
+
+
 def test_zarr_store_that_lost_a_chunk(query, reference, tmp_path):
     path = save(scm.get.index(reference), tmp_path / "index.zarr")
     files = (path / "varm" / "scmap_centroids").rglob("*")

@@ -164,12 +164,20 @@ def test_confusion_is_the_cross_table(labelled, normalize):
     np.testing.assert_allclose(sum(image.get_array().filled(0) for image in ax.images), expected)
     assert columns[-1] == "unassigned"
     assert texts(ax.texts) == [f"{value:.0f}" for value in expected.to_numpy().ravel() if value > 0.5]
+    on_dark = [value > 0.6 * ax.images[0].get_clim()[1] for value in expected.to_numpy().ravel() if value > 0.5]
+    assert [text.get_color() == "white" for text in ax.texts] == on_dark
 
 
 def test_labels_are_ordered_along_the_diagonal(forty):
     forty.obs["reversed"] = pd.Categorical(39 - forty.obs["label"].cat.codes)
     shares = scm.pl.confusion(forty, "reversed", show=False).images[0].get_array().filled(0)
     assert (np.diff(shares[:, :-1].argmax(axis=0)) > 0).all()
+
+
+def test_labels_stand_at_the_groups_of_their_names_along_the_diagonal():
+    obs = pd.DataFrame({"own": list("aaabbb"), "scmap_label": list("bbaaab")}, index=list("uvwxyz"), dtype="category")
+    ax = scm.pl.confusion(ad.AnnData(obs=obs), "own", show=False)
+    assert texts(ax.get_xticklabels()) == bare(ax.get_yticklabels()) == ["a", "b"]
 
 
 def test_sankey_is_to_scale(labelled):
@@ -192,6 +200,9 @@ def test_sankey_is_to_scale(labelled):
         drawn[row, column] = np.ptp(start) / cell
     np.testing.assert_allclose(drawn, table)
     np.testing.assert_allclose([bar.get_height() / cell for bar in right], table.sum(axis=0))
+    for corners in ([0, 7], [3, 4]):  # on either side, no ribbon covers another
+        spans = sorted(ribbon.vertices[corners, 1].tolist() for ribbon in ax.collections[0].get_paths())
+        assert (np.diff(np.ravel(spans)) > -1e-9).all()
 
 
 def thresholds(ax):
@@ -243,11 +254,15 @@ def test_composition_bars_are_the_table(labelled):
     stacked = LABEL_PLOTS["stacked"](labelled, show=False)
     heights = [box.get_extents().height for box in stacked.collections[0].get_paths()]
     np.testing.assert_allclose(heights, table["fraction"][table["n_cells"] > 0])
+    tops = table.groupby(["sample", "condition"], observed=True)["fraction"].cumsum()[table["n_cells"] > 0]
+    np.testing.assert_allclose([box.get_extents().y1 for box in stacked.collections[0].get_paths()], tops)
     assert texts(stacked.texts) == ["control", "treated"]
     by_type = LABEL_PLOTS["by_type"](labelled, show=False)
     means = table[table["condition"] == "control"].groupby("label", observed=True)["fraction"].mean()
     widths = [box.get_extents().width for box in by_type.collections[0].get_paths()]
     np.testing.assert_allclose(widths, means[texts(by_type.get_yticklabels())])
+    dots = table[(table["condition"] == "control") & table["label"].isin(texts(by_type.get_yticklabels()))]
+    np.testing.assert_allclose(by_type.collections[1].get_offsets()[:, 0], dots["fraction"])
 
 
 def test_composition_by_condition_alone_has_a_bar_for_each(labelled):

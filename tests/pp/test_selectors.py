@@ -42,6 +42,7 @@ def normalised(adata):
 def assert_same_scores(actual, expected, method):
     # Rounding moves ties between normalised values, and so ranks.
     tolerance = {"correlation": {"atol": 2e-3}, "consensus": {"atol": 2}}.get(method, {"rtol": 1e-5, "atol": 1e-7})
+    assert expected["scmap_score"].nunique() > 1
     assert_allclose(actual["scmap_score"], expected["scmap_score"], **tolerance)
 
 
@@ -97,6 +98,7 @@ def test_corrections(counts):
     bh, bonferroni = (select(counts, "m3drop", fdr=0.05, correction=name).dropna() for name in ("bh", "bonferroni"))
     assert_allclose(bh["scmap_qval"], stats.false_discovery_control(bh["scmap_pval"]))
     assert_array_equal(bonferroni["scmap_feature"], bonferroni["scmap_pval"] < 0.05 / len(bonferroni))
+    assert_allclose(bonferroni["scmap_qval"], (bonferroni["scmap_pval"] * len(bonferroni)).clip(upper=1))
     chosen = bh[bh["scmap_feature"]].sort_values("scmap_rank")
     assert chosen["scmap_rank"].max() == len(chosen) > bonferroni["scmap_feature"].sum()
     assert chosen["scmap_score"].is_monotonic_decreasing
@@ -132,6 +134,12 @@ def test_spike_ins_measure_the_noise():
     assert [len(points.get_offsets()) for points in scm.pl.mean_variance(adata, show=False).collections][-1] == 200
 
 
+def test_few_spike_ins_get_a_warning(counts):
+    highest = counts.var_names[np.argsort(dense(counts.X).sum(axis=0))[-12:]]
+    with pytest.warns(scm.ScmapWarning, match="rests on only 12 controls"):
+        select(counts, "brennecke", spike_ins=highest)
+
+
 def test_the_exponential_curve_recovers_its_rate():
     mean = np.linspace(0.1, 6, 50)
     assert fit_exponential(mean, np.exp(-0.07 * mean**2)).rate == pytest.approx(0.07)
@@ -143,6 +151,27 @@ def test_fractional_counts_are_rounded_up(counts):
     assert_same_scores(select(fractional, "danb", scale="counts"), select(rounded, "danb"), "danb")
     with pytest.raises(ValueError, match=r"cannot be recovered.*scale='counts'"):
         select(with_matrix(counts, fractional.X * 37), "danb")
+
+
+def test_counts_corrected_for_collisions_are_recognised_and_rounded_up(study, caplog):
+    fractional = study("pancreas_muraro")
+    ours = select(fractional, "danb")
+    assert "Took the values for fractional counts, and rounded them up." in caplog.messages
+    assert_same_scores(ours, select(fractional, "danb", scale="counts"), "danb")
+
+
+def test_values_kept_to_two_decimals_are_no_counts(counts):
+    x = np.round(dense(counts.X) * np.random.default_rng(0).lognormal(0, 1, counts.shape), 2)
+    x[:, 0] = 0.01
+    with pytest.raises(ValueError, match="cannot be recovered"):
+        scm.tl.fit_danb(with_matrix(counts, x))
+
+
+def test_a_layer_of_counts_is_preferred_where_counts_are_needed(counts):
+    both = logged(counts)
+    both.layers["counts"] = counts.X
+    scm.tl.fit_danb(both)
+    assert both.uns["scmap"]["danb"]["input"]["matrix"] == "layers.counts"
 
 
 def test_rpkm_are_no_counts(study):

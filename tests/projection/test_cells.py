@@ -145,6 +145,14 @@ def test_transfer(query, reference):
     assert not [name for name in (*query.obs, *query.obsm, *query.uns) if "_ref_" in name or "neighbor" in name]
 
 
+def test_neighbours_without_a_category_do_not_vote(query, reference):
+    reference.obs["donor"] = pd.Categorical(np.random.default_rng(0).choice(["a", "b", *[None] * 6], reference.n_obs))
+    found = neighbors_of(query, reference, transfer="donor")
+    known = [[donor for donor in row if pd.notna(donor)] for row in reference.obs["donor"].to_numpy()[found]]
+    expected = [max(row, key=row.count, default="none") for row in known]
+    assert query.obs["scmap_ref_donor"].astype(object).fillna("none").tolist() == expected
+
+
 def test_without_types_there_are_neighbours_and_no_labels(query, reference):
     expected = neighbors_of(query, reference)
     scm.tl.index_cells(reference)

@@ -64,6 +64,17 @@ def test_ties_go_to_the_first(query, reference):
     assert "scmap" not in query.uns
 
 
+def test_a_rejected_cell_takes_its_nearest_type_from_a_reference_that_has_a_signal(query, reference):
+    blind = dataset("toy_reference")
+    scm.tl.index_cells(blind, "label", mask=~reference.var["scmap_feature"])
+    x = query.X.toarray()
+    x[0, query.var_names.isin(blind.var_names[~reference.var["scmap_feature"]])] = 0
+    query.X = x
+    first = projected(query, {"blind": blind, "other": reference}, threshold={"other": 1}).iloc[0]
+    assert (first["scmap_blind_reason"], first["scmap_reason"]) == ("no_signal", "low_similarity")
+    assert first["scmap_nearest"] == first["scmap_other_nearest"]
+
+
 def test_query_is_read_once(query, monkeypatch):
     references, passes, read = {kind: toy(kind) for kind in KINDS}, [], Matrix.map
     monkeypatch.setattr(Matrix, "map", lambda self, *args: passes.append(args[-1]) or read(self, *args))

@@ -29,6 +29,15 @@ def test_reassign_equals_projecting_again(query, kind):
     assert scores.columns.tolist() == before.cat.categories[:-1].tolist()
 
 
+def test_a_cell_exactly_at_the_threshold_of_centroids_is_assigned(query, reference):
+    scm.tl.project(query, reference)
+    cell = query.obs.loc[query.obs["scmap_reason"].isna(), "scmap_similarity"].idxmin()
+    similarity = float(query.obs.loc[cell, "scmap_similarity"])
+    for threshold, is_assigned in ((similarity, True), (np.nextafter(similarity, 1), False)):
+        scm.tl.reassign(query, threshold=threshold)
+        assert (query.obs.loc[cell, "scmap_label"] != "unassigned") == is_assigned
+
+
 def test_reassign_after_subsetting(query, reference):
     scm.tl.project(query, reference)
     cells = (query.obs["scmap_nearest"] == query.obs["scmap_nearest"].cat.categories[-1]).to_numpy()
@@ -48,6 +57,7 @@ def labelled(clusters, labels):
     [
         (["a", "a", "b"], 0.5, "a", 2 / 3),
         (["a", "a", "b"], 0.9, "unassigned", 2 / 3),
+        (["a", "a", "b", "c"], 0.5, "a", 0.5),
         (["a", "b"], 0, "unassigned", 0.5),
         (["a", "unassigned", "unassigned"], 0, "unassigned", 2 / 3),
         (["a", "a", "b", "c", "d"], 0.5, "unassigned", 0.4),
