@@ -102,7 +102,8 @@ def _platt(first: Array, second: Array) -> Vector:
     margins = np.concatenate([first, second])
     targets = np.repeat([(len(first) + 1) / (len(first) + 2), 1 / (len(second) + 2)], [len(first), len(second)])
     # A target between 0 and 1 is the same margin twice, once in each class, with weights that add up to 1.
-    line = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-8).fit(
+    unpenalised = {"alpha": 1e-12} if "alpha" in LogisticRegression().get_params() else {"C": 1e12}  # renamed in 1.10
+    line = LogisticRegression(**unpenalised, solver="newton-cholesky", tol=1e-8).fit(
         np.tile(margins, 2)[:, None], np.repeat([1, 0], len(margins)), sample_weight=np.append(targets, 1 - targets)
     )
     return np.append(line.coef_, line.intercept_)
