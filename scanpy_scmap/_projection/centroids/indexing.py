@@ -10,7 +10,7 @@ import pandas as pd
 
 from scanpy_scmap._arguments import ScaleName
 from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._blocks.rows import Rows, offsets, positions_in
+from scanpy_scmap._blocks.rows import Rows, offsets
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.by_gene import gene_batches
 from scanpy_scmap._expression.expression import Expression, factors_to
@@ -23,6 +23,7 @@ from scanpy_scmap._types import Array, Csr, Positions, Vector
 
 _BYTES_PER_VALUE = 12
 _DENSE_VALUES = 2**24
+_CELLS_WORTH_A_THREAD = 100  # on smaller types, threads only wait for each other
 _GENES_OF_A_CELL = 25_000
 
 
@@ -36,15 +37,21 @@ def build_index(reference: Expression, labels: Labels, features: Positions) -> I
 
 
 def _medians(rows: Rows, members: list[Positions], n_jobs: int | None) -> Vector:
+    if len(rows) < _CELLS_WORTH_A_THREAD * len(members):
+        n_jobs = 1
     return np.column_stack(list(thread_map(partial(_medians_of_cells, rows), members, n_jobs)))
 
 
 def _medians_of_cells(rows: Rows, cells: Positions) -> Vector:
     medians, middle = np.zeros(rows.n_columns), len(cells) // 2
     genes = np.flatnonzero(2 * _count(rows.arrays, cells, rows.n_columns) >= len(cells))  # other medians are zero
-    for part in np.array_split(genes, len(genes) * len(cells) // _DENSE_VALUES + 1):
+    step = max(_DENSE_VALUES // len(cells), 1)
+    for start in range(0, len(genes), step):
+        part = genes[start : start + step]
         values = np.zeros((len(part) + 1, len(cells)))  # the last row takes the other genes, which avoids a branch
-        _fill(rows.arrays, cells, (positions_in(part, rows.n_columns) % len(values)).astype(np.uint32), values)
+        row_of_gene = np.full(rows.n_columns, len(part), np.uint32)
+        row_of_gene[part] = np.arange(len(part))
+        _fill(rows.arrays, cells, row_of_gene, values)
         values = values[:-1]
         values.partition(middle, axis=1)
         below = values[:, middle] if len(cells) % 2 else values[:, :middle].max(axis=1)
