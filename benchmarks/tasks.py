@@ -162,14 +162,28 @@ def ten_cells_of(*types):
     return change
 
 
-def panel(reference):
-    """Keeps 300 of the 600 genes that differ most between the reference's types."""
+def stressed(adata):
+    """Gives a third of the cells, of any type, 40 well-expressed genes that take 3 to 10% of their counts."""
+    rng, x = np.random.default_rng(0), _linear(adata)
+    genes = rng.choice(np.argsort(-np.asarray(x.mean(axis=0)).ravel())[100:2_000], 40, replace=False)
+    added = (
+        np.asarray(x.sum(axis=1)) * rng.uniform(0.03, 0.1, (adata.n_obs, 1)) * (rng.random((adata.n_obs, 1)) < 1 / 3)
+    )
+    counts = sparse.csr_matrix(rng.poisson(added * rng.dirichlet(np.ones(40))).astype(np.float32))
+    counts = sparse.csr_matrix((counts.data, genes[counts.indices], counts.indptr), x.shape)
+    return ad.AnnData(x + counts, obs=adata.obs, var=adata.var)
+
+
+def panel(reference, n_genes=300, among=600):
+    """Keeps some of the genes that differ most between the reference's types."""
 
     def change(adata):
         bulk = pseudo_bulk(read(reference))
         spread = pd.Series(np.log1p(1e4 * bulk.X / bulk.X.sum(axis=1, keepdims=True)).std(axis=0), bulk.var_names)
-        genes = spread[spread.index.isin(adata.var_names)].nlargest(600).sample(300, random_state=0).index
-        return adata[:, genes].copy()
+        names = adata.var_names.str.upper()
+        spread = spread.groupby(spread.index.str.upper()).max()
+        genes = spread[spread.index.isin(names)].nlargest(among).sample(n_genes, random_state=0).index
+        return adata[:, names.isin(genes)].copy()
 
     return change
 

@@ -54,6 +54,9 @@ def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs
         obs["reason"] = categorical(spread(projection.reasons), REASONS)
         obs["ambiguous"] = spread(matches.ambiguous)
         uns = {"label_colors": as_text([*colors, UNASSIGNED_COLOR]), "nearest_colors": colors}
+    if matches.second is not None and matches.confidence is not None:
+        obs |= {"confidence": spread(matches.confidence), "second": categorical(spread(matches.second), types)}
+        uns["second_colors"] = colors
     for source, annotation in projection.transferred.items():
         name = field_name(_TRANSFERRED, source)
         (obs if annotation.values.ndim == 1 else obsm)[name] = as_column(

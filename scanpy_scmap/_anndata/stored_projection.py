@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from .labels import has_colors, read_groups
 from .read import check_anndata
 from .slots import field_name, loaded, read_record
 
-COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "reference")
+COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "confidence", "second", "reference")
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,15 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
     record = read_projection_record(adata, key)
     present = [name for name in COLUMNS if field_name(key, name) in adata.obs.columns]
     columns = {name: in_memory(adata.obs, field_name(key, name)).array for name in present}
-    types, colors = _types_and_colors(record, [columns[name] for name in ("label", "nearest") if name in columns])
-    for name, categories in (("label", [*types, UNASSIGNED]), ("nearest", types), ("reason", REASONS)):
+    types, colors = _types_and_colors(
+        record, [columns[name] for name in ("label", "nearest", "second") if name in columns]
+    )
+    for name, categories in (
+        ("label", [*types, UNASSIGNED]),
+        ("nearest", types),
+        ("second", types),
+        ("reason", REASONS),
+    ):
         if name in columns:
             columns[name] = _with_categories(columns[name], categories)
     return StoredProjection(key, pd.DataFrame(columns, index=adata.obs_names), types, colors, record)
@@ -117,6 +124,9 @@ def as_projection(stored: StoredProjection) -> Projection:
         table["similarity"].iloc[cells].to_numpy(np.float64),
         table["ambiguous"].iloc[cells].to_numpy(np.bool_),
     )
+    if {"second", "confidence"} <= {*table}:
+        second, confidence = table["second"].array.codes[cells], table["confidence"].iloc[cells]
+        matches = replace(matches, second=second.astype(np.int32), confidence=confidence.to_numpy(np.float64))
     return Projection(stored.method, matches, stored.threshold, stored.types, stored.colors, cells)
 
 
@@ -175,6 +185,7 @@ class Scores:
     nearest: Positions
     """Positions in `labels.types`, or -1."""
     similarity: Vector
+    confidence: Vector | None
     method: str | None
     threshold: float | None
 
@@ -196,7 +207,10 @@ def _scores(adata: AnnData, stored: StoredProjection) -> Scores:
     if not {"similarity", "nearest"} <= {*stored.table}:
         raise KeyError(f"The similarities or nearest types under the key {stored.key!r} are gone. Project again.")
     nearest, similarity = stored.table["nearest"].array.codes, stored.table["similarity"].to_numpy(np.float64)
-    return Scores(_given_labels(adata, stored), nearest.astype(np.intp), similarity, stored.method, stored.threshold)
+    confidence = stored.table["confidence"].to_numpy(np.float64) if "confidence" in stored.table else None
+    return Scores(
+        _given_labels(adata, stored), nearest.astype(np.intp), similarity, confidence, stored.method, stored.threshold
+    )
 
 
 def _given_labels(adata: AnnData, stored: StoredProjection) -> Labels:

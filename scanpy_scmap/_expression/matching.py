@@ -32,8 +32,9 @@ class GeneMatch:
         """The reference genes that the query measures, ascending."""
         return np.flatnonzero(np.bincount(self.targets + 1, minlength=1)[1:])
 
-    def require(self, n_usable: int, min_genes: int) -> None:
+    def require(self, n_usable: int, min_genes: int | None) -> None:
         """Refuse to go on with too few genes."""
+        min_genes = MIN_GENES if min_genes is None else min_genes
         if n_usable >= max(min_genes, 1):
             return
         n_found = len(self.found)

@@ -16,8 +16,9 @@ from scanpy_scmap._messages import control, warn
 from .engine import default_threshold, label_cells, make_labeller
 from .index import Index
 from .labelling import REASONS, Settings
+from .markers.twins import twin_types
 
-_SELF_CHECK_CELLS = 128
+_SELF_CHECK_CELLS, _LISTED_PAIRS = 128, 5
 _ADVICE = {
     "low_similarity": "They resemble no reference type: check that the reference covers this tissue and species.",
     "ambiguous": "They lie between reference types: try coarser labels, or look at their nearest types.",
@@ -44,7 +45,10 @@ def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: 
     targets = positions_in(first_rows(sample.genes.names, index.genes.names), sample.n_genes)
     labeller = make_labeller(index, sample, GeneMatch(sample.genes, index.genes, targets), settings)
     [(_, matches)] = label_cells(sample, [labeller])
-    reasons = matches.reasons(default_threshold(index.method))
+    if index.method == "markers":  # a cell on its own is often too faint to be sure of, in a sound reference too
+        reasons = np.where(matches.nearest < 0, REASONS.index("no_signal"), -1).astype(np.int8)
+    else:
+        reasons = matches.reasons(default_threshold(index.method))
     share_right = np.mean((reasons < 0) & (matches.nearest == labels.codes[cells]))
     if share_right >= 0.5:
         return
@@ -55,6 +59,17 @@ def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: 
         f"{leading}. Check that .obs[{labels.column!r}] holds cell types, or try coarser ones."
         f"{_other_method(index.method)}"
     )
+
+
+def warn_of_twin_types(index: Index, labels: Labels) -> None:
+    """Name the types of a marker index that seem to be one."""
+    if len(pairs := twin_types(index, np.bincount(labels.codes))):
+        named = "; ".join(f"{first!r} and {second!r}" for first, second in pairs[:_LISTED_PAIRS])
+        more = f"; and {len(pairs) - _LISTED_PAIRS:,} more pairs" if len(pairs) > _LISTED_PAIRS else ""
+        warn(
+            f"In .obs[{labels.column!r}], these seem to be one type, by name or by expression: {named}{more}. Query "
+            "cells will be split between them, or be unassigned as ambiguous. If they are one, give them one name."
+        )
 
 
 def _other_method(method: str) -> str:

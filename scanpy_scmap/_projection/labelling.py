@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from scanpy_scmap._arguments import Flavor, check_choice, check_count
 from scanpy_scmap._blocks.rows import Block
-from scanpy_scmap._expression.matching import MIN_GENES
 from scanpy_scmap._types import Array, Flags, Positions, Vector
 
 MOST_NEIGHBORS = 1_000
@@ -24,7 +23,7 @@ class Settings:
     """The options of a projection. Each method reads those that apply to it."""
 
     flavor: Flavor = "paper"
-    min_genes: int = MIN_GENES
+    min_genes: int | None = None
     store_scores: bool = False
     adapt: bool = True
     batches: Positions | None = None
@@ -36,7 +35,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_choice("flavor", self.flavor, get_args(Flavor))
-        check_count("min_genes", self.min_genes, least=0)
+        if self.min_genes is not None:
+            check_count("min_genes", self.min_genes, least=0)
         for name, value in (("n_neighbors", self.n_neighbors), ("n_agree", self.n_agree)):
             check_count(name, 0 if value is None else value)
             if value > MOST_NEIGHBORS:
@@ -58,18 +58,30 @@ class Matches:
     """Further results, one row a cell, for `.obsm`. `similarities` is cells x types."""
     detected: Flags | None = None
     """Which of the index's genes any of the cells express, for methods that need it."""
+    second: NDArray[np.int32] | None = None
+    confidence: Vector | None = None
+    """For markers: the runner-up, and the probability that the nearest type is right."""
+    unfamiliar: Flags | None = None
+    """For markers: whether the cell is unlike those that the method learned from."""
 
     @classmethod
     def stack(cls, parts: Sequence[Matches]) -> Matches:
         """The results of consecutive blocks, as one."""
         detected = [part.detected for part in parts if part.detected is not None]
         return cls(
-            np.concatenate([part.nearest for part in parts]),
-            np.concatenate([part.similarity for part in parts]),
-            np.concatenate([part.ambiguous for part in parts]),
-            {name: np.concatenate([part.per_cell[name] for part in parts]) for name in parts[0].per_cell},
-            np.any(detected, axis=0) if detected else None,
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()},
+            per_cell={name: np.concatenate([part.per_cell[name] for part in parts]) for name in parts[0].per_cell},
+            detected=np.any(detected, axis=0) if detected else None,
         )
+
+    def take(self, cells: Positions) -> Matches:
+        """The results of some cells, in the given order."""
+        per_cell = {name: values[cells] for name, values in self.per_cell.items()}
+        return replace(self, per_cell=per_cell, **{name: getattr(self, name)[cells] for name in self._columns()})
+
+    def _columns(self) -> list[str]:
+        names = ("nearest", "similarity", "ambiguous", "second", "confidence", "unfamiliar")
+        return [name for name in names if getattr(self, name) is not None]
 
     def reasons(self, threshold: float | Vector) -> NDArray[np.int8]:
         """Why each cell is unassigned, as a position in `REASONS`; -1 for cells that get their nearest type."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,11 +57,16 @@ def combine(parts: Sequence[Projection]) -> tuple[Projection, Positions]:
 
     n_cells = len(chosen)
     matches = Matches(np.empty(n_cells, np.int32), np.empty(n_cells), np.empty(n_cells, np.bool_))
+    seconds, confidence = np.full(n_cells, -1, np.int32), np.full(n_cells, np.nan)
     for i, (part, type_codes) in enumerate(zip(parts, codes_by_part, strict=True)):
         cells = chosen == i
         matches.nearest[cells] = np.append(type_codes, -1)[part.matches.nearest[cells]]
         matches.similarity[cells] = part.matches.similarity[cells]
         matches.ambiguous[cells] = part.matches.ambiguous[cells]
+        if part.matches.second is not None and part.matches.confidence is not None:
+            seconds[cells] = np.append(type_codes, -1)[part.matches.second[cells]]
+            confidence[cells] = part.matches.confidence[cells]
+            matches = replace(matches, second=seconds, confidence=confidence)
     methods = {part.method for part in parts}
     method = methods.pop() if len(methods) == 1 else MIXED
     cutoffs = np.array([part.cutoff for part in parts])[chosen]

@@ -13,7 +13,7 @@ from scanpy_scmap._anndata.stored_projection import StoredProjection, read_evide
 from scanpy_scmap._arguments import check_count
 from scanpy_scmap._expression.labels import UNASSIGNED, as_name
 from scanpy_scmap._messages import listing
-from scanpy_scmap._projection.markers.evidence import explain, findings
+from scanpy_scmap._projection.markers.evidence import Explanation
 from scanpy_scmap._types import Column, Flags, Positions
 
 _LEAST_SHARE = 0.1
@@ -83,12 +83,12 @@ def evidence(
     others = np.flatnonzero(~chosen & (nearest >= 0) & (stored.table["label"] != UNASSIGNED).to_numpy())
 
     query = read_expression(adata, InputOptions(), earlier=stored.record["input"], role="query")
-    fit, names = explain(query, stored.record["learned"], groups, others, nearest)
+    explanation = Explanation.of(query, stored.record["learned"], groups, others, nearest)
     tables = []
-    for pool, cells in enumerate(groups):
+    for number, cells in enumerate(groups):
         second = int(np.bincount(runner_up[cells]).argmax())
         about = {"type": stored.types[nearest[cells[0]]], "runner_up": stored.types[second], "n_cells": len(cells)}
-        table = findings(fit, pool, second, names, n_genes)
+        table = explanation.findings(number, second, n_genes)
         tables.append(table.assign(**about)[[*about, *table.columns]])
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 

@@ -16,24 +16,32 @@ from scanpy_scmap._groups.counts import count_pairs
 from scanpy_scmap._types import Array, Column, Names, Positions, Vector
 
 from ._axes import INK, axes_or_new, finish, plain, wants_showing
-from ._names import FONT, display_names, inches, name_ticks, side_for, text_width, title_axes
+from ._names import FONT, TITLE_FONT, display_names, inches, name_ticks, side_for, text_width, title_axes
 
 _BINS = 60
 _ROW_FILL = 0.85
-_SECTION_GAP = 1.2
+_SECTION_GAP, _PANEL_GAP = 1.2, 0.12
+
+
+@dataclass(frozen=True)
+class _Histograms:
+    """Rows x bins of cells."""
+
+    edges: Vector
+    assigned: Positions
+    total: Positions
 
 
 @dataclass(frozen=True)
 class _Section:
-    """The histograms of one projection, as rows x bins."""
+    """The rows of one projection."""
 
     title: str
     threshold: float | None
     names: list[str]
     colors: Names
-    edges: Vector
-    assigned: Positions
-    total: Positions
+    similarity: _Histograms
+    confidence: _Histograms | None
 
 
 def similarity(
@@ -48,7 +56,8 @@ def similarity(
 
     Assigned cells have their type's colour. Unassigned cells are grey: below the threshold they match
     too weakly, and above it they lie between types. Each row is scaled to its own peak. Cells without
-    signal have no similarity, and are only counted.
+    signal have no similarity, and are only counted. Labels from markers also have a confidence, whose
+    histograms stand to the right.
 
     Several references of different kinds or thresholds get a section each, since their similarities
     cannot be compared.
@@ -85,15 +94,19 @@ def similarity(
     names, notes = ([text for part in sections for text in texts(part)] for texts in (lambda s: s.names, _notes))
     height = side_for(int(rows[-1]) + 1, 0.32 if len(rows) <= 20 else 0.22)
     show, given = wants_showing(show, ax), ax
-    ax = axes_or_new(ax, (4.1 + text_width(names) + text_width(notes), height + 0.8))
+    has_confidence = any(part.confidence for part in sections)
+    ax = axes_or_new(ax, ((6.6 if has_confidence else 4.1) + text_width(names) + text_width(notes), height + 0.8))
     height = (height if given is None else inches(ax)[1]) * len(rows) / (rows[-1] + 1)
 
+    low, high = min(part.similarity.edges[0] for part in sections), max(part.similarity.edges[-1] for part in sections)
+    beside = high + _PANEL_GAP  # where a confidence of 0 lies
     firsts = np.cumsum([0, *(len(part.names) for part in sections[:-1])])
     for part, first in zip(sections, rows[firsts], strict=True):
-        _draw_histograms(ax, part, first)
+        _draw_histograms(ax, part.similarity, part.colors, first, 0)
+        if part.confidence:
+            _draw_histograms(ax, part.confidence, part.colors, first, beside)
         _head_section(ax, part, first)
-    limits = min(part.edges[0] for part in sections), max(part.edges[-1] for part in sections)
-    ax.set(xlim=limits, ylim=(rows[-1] + 0.6, -0.6))
+    ax.set(xlim=(low, beside + 1 if has_confidence else high), ylim=(rows[-1] + 0.6, -0.6))
     right = ax.secondary_yaxis("right")
     for axes, texts in ((ax, names), (right, notes)):
         name_ticks(axes.yaxis, texts, height, rows + 0.15)
@@ -103,7 +116,10 @@ def similarity(
     _write_above(ax, "Assigned", (1, -0.6), ax.get_yaxis_transform(), ha="left")
     n_blank = np.all([(part.labels.codes >= 0) & np.isnan(part.similarity) for part in parts.values()], axis=0).sum()
     by = "Nearest type" if groups is None else groups.column
-    title_axes(ax, f"Similarity (cells without one: {n_blank:,})" if n_blank else "Similarity", by)
+    title = f"Similarity (cells without one: {n_blank:,})" if n_blank else "Similarity"
+    title_axes(ax, "" if has_confidence else title, by)
+    if has_confidence:
+        _name_panels(ax, {title: 0, "Confidence": beside})
     return finish(ax, show)
 
 
@@ -113,20 +129,27 @@ def _count(scores: Scores, groups: Labels | None, name: str) -> _Section | None:
     known = np.isfinite(values) & (codes >= 0)
     if not known.any():
         return None
-    values, codes, assigned = values[known], codes[known], labels.codes[known] < len(labels.types) - 1
-    edges = _edges(values, scores.threshold)
-    bins = ((values - edges[0]) / (edges[1] - edges[0])).astype(np.intp)
-    shape = len(groups.types), len(edges) - 1
-    total = count_pairs(codes, bins, shape)
-    rows = total.any(axis=1)
+    rows, codes = np.unique(codes[known], return_inverse=True)
+    assigned = labels.codes[known] < len(labels.types) - 1
+
+    def histograms(values: Vector, edges: Vector) -> _Histograms:
+        shape = len(rows), len(edges) - 1
+        bins = np.minimum(np.nan_to_num((values - edges[0]) / (edges[1] - edges[0]), nan=-1), shape[1] - 1).astype(
+            np.intp
+        )
+        return _Histograms(
+            edges, count_pairs(np.where(assigned, codes, -1), bins, shape), count_pairs(codes, bins, shape)
+        )
+
+    confidence = scores.confidence
+    covered = values[known] if confidence is None else np.array([0, 1])
     return _Section(
         title=f"{name} ({scores.method})" if name else "",
         threshold=scores.threshold,
         names=display_names(groups.types[rows]),
         colors=groups.colors[rows],
-        edges=edges,
-        assigned=count_pairs(np.where(assigned, codes, -1), bins, shape)[rows],
-        total=total[rows],
+        similarity=histograms(values[known], _edges(covered, scores.threshold)),
+        confidence=None if confidence is None else histograms(confidence[known], np.linspace(0, 1, _BINS + 1)),
     )
 
 
@@ -139,14 +162,31 @@ def _edges(values: Array, threshold: float | None) -> Vector:
 
 
 def _notes(section: _Section) -> list[str]:
-    counts = zip(section.assigned.sum(axis=1), section.total.sum(axis=1), strict=True)
+    counts = zip(section.similarity.assigned.sum(axis=1), section.similarity.total.sum(axis=1), strict=True)
     return [f"{assigned:,} of {total:,}" for assigned, total in counts]
 
 
-def _draw_histograms(ax: Axes, section: _Section, first: float) -> None:
-    floors = first + np.arange(len(section.names)) + 0.45
-    scale, x = _ROW_FILL / section.total.max(axis=1, keepdims=True), np.repeat(section.edges, 2)
-    for counts, colors in ((section.total, [UNASSIGNED_COLOR]), (section.assigned, list(section.colors))):
+def _name_panels(ax: Axes, starts: dict[str, float]) -> None:
+    """Ticks from 0 to 1 and a title, for each panel of probabilities."""
+    ticks = np.linspace(0, 1, 5)
+    ax.set_xticks(np.add.outer(list(starts.values()), ticks).ravel(), [f"{tick:g}" for tick in ticks] * len(starts))
+    for title, start in starts.items():
+        ax.annotate(
+            title,
+            (start + 0.5, 0),
+            (0, -20),
+            xycoords=ax.get_xaxis_transform(),
+            textcoords="offset points",
+            ha="center",
+            va="top",
+            fontsize=TITLE_FONT,
+        )
+
+
+def _draw_histograms(ax: Axes, cells: _Histograms, type_colors: Names, first: float, shift: float) -> None:
+    floors = first + np.arange(len(type_colors)) + 0.45
+    scale, x = _ROW_FILL / np.maximum(cells.total.max(axis=1, keepdims=True), 1), np.repeat(cells.edges, 2) + shift
+    for counts, colors in ((cells.total, [UNASSIGNED_COLOR]), (cells.assigned, list(type_colors))):
         outlines = floors[:, None] - np.pad(np.repeat(counts * scale, 2, axis=1), ((0, 0), (1, 1)))
         ax.add_collection(PolyCollection([np.column_stack([x, y]) for y in outlines], facecolors=colors, linewidths=0))
     ax.hlines(floors, 0, 1, transform=ax.get_yaxis_transform(), color="#dfe2e6", lw=0.5, zorder=0)

@@ -19,7 +19,7 @@ from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection import cells, centroids, markers
-from scanpy_scmap._projection.checks import warn_if_unable_to_label_itself
+from scanpy_scmap._projection.checks import warn_if_unable_to_label_itself, warn_of_twin_types
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Column, Mask, MatrixName, Seed
 
@@ -255,6 +255,7 @@ def marker_index(adata: AnnData, expression: Expression, labels: Labels, mask: M
     """The marker index of these labelled cells of `adata`."""
     genes = np.flatnonzero(gene_mask(adata, expression, mask))
     index = markers.build_index(expression, labels, genes, np.random.default_rng(rng))
+    warn_of_twin_types(index, labels)
     _check_and_report(index, expression, labels)
     return index
 

@@ -19,7 +19,6 @@ from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields
 from scanpy_scmap._anndata.read import InputOptions, check_anndata, input_record, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable, field_name
 from scanpy_scmap._arguments import UNNAMED, Flavor, IndexKind, ScaleName, by_name, thresholds_by_name
-from scanpy_scmap._expression.matching import MIN_GENES
 from scanpy_scmap._files.indexes import read_index_file
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
@@ -40,7 +39,7 @@ def annotate(
     adapt: bool = True,
     batch: Column | None = None,
     mask: Mask | None = None,
-    min_genes: int = MIN_GENES,
+    min_genes: int | None = None,
     store_scores: bool = False,
     reference_use: MatrixName | None = None,
     reference_scale: ScaleName | None = None,
@@ -59,8 +58,8 @@ def annotate(
 ) -> pd.DataFrame | None:
     """Label cells from an annotated reference, and leave those that fit no type unassigned.
 
-    Each cell gets its nearest type on marker genes. Similar cells are then pooled, and a pool that has lost
-    its type's markers, or shows genes that the type cannot explain, is unassigned (:doc:`/annotate`).
+    Each cell gets its nearest type on marker genes. Where its neighbours have lost that type's markers, or
+    show genes that the type cannot explain, it is unassigned (:doc:`/annotate`).
     The result is that of :func:`~scanpy_scmap.tl.index_markers` and :func:`~scanpy_scmap.tl.project`.
     The reference stays as it was. :func:`~scanpy_scmap.get.evidence` tells why a cell got its label.
 
@@ -76,14 +75,14 @@ def annotate(
         The similarity from which a cell is assigned; 0.5 by default. :func:`~scanpy_scmap.tl.reassign` moves it later.
     adapt
         Whether to learn from a sample of the query, drawn with `rng`. If not, each label depends on its cell
-        alone, which is less accurate, notices fewer unknown types, and takes longer.
+        alone, which is less accurate and notices fewer unknown types.
     batch
         The query's `.obs` column of samples to learn from separately. Use it where they differ in protocol or
-        treatment. Cells without a value form one more sample.
+        treatment, or were joined with different genes. Cells without a value form one more sample.
     mask
         The reference's genes to use; all by default.
     min_genes
-        Refuse to label from fewer shared genes.
+        Refuse to label from fewer shared genes. By default 50 are needed, or a panel with 15 that tell the types apart.
     store_scores
         Also keep every cell's similarity to every type.
     reference_use, reference_scale, reference_log_base, reference_gene_symbols
@@ -98,14 +97,16 @@ def annotate(
 
     `.obs["scmap_label"]` (category)
         The cell's type, or `"unassigned"`.
+    `.obs["scmap_confidence"]` (float)
+        The probability that the nearest type is right.
     `.obs["scmap_similarity"]` (float)
-        From 0 to 1: how well the cell's population fits its nearest type.
-    `.obs["scmap_nearest"]` (category)
-        The nearest type, also for unassigned cells.
+        The probability that the reference holds the cell's type.
+    `.obs["scmap_nearest"]`, `.obs["scmap_second"]` (category)
+        The likeliest type and the runner-up, also for unassigned cells.
     `.obs["scmap_reason"]` (category)
         `"low_similarity"` for cells like no type, `"ambiguous"` for cells between types, or `"no_signal"`.
     `.obsm["scmap_runner_up"]` (int)
-        The second nearest type, as a position among the types.
+        `scmap_second`, as a position among the types.
 
     Examples
     --------
@@ -139,7 +140,7 @@ def project(
     method: IndexKind | Mapping[str, IndexKind] | None = None,
     threshold: float | Mapping[str, float] | None = None,
     flavor: Flavor = "paper",
-    min_genes: int = MIN_GENES,
+    min_genes: int | None = None,
     store_scores: bool = False,
     adapt: bool = True,
     batch: Column | None = None,
@@ -183,7 +184,7 @@ def project(
         For centroids. `"paper"` drops features that no query cell expresses and reports the best of the
         three measures. `"bioconductor"` keeps them and reports the best of those that voted for the winner.
     min_genes
-        Refuse to label from fewer shared genes.
+        Refuse to label from fewer shared genes; 50 by default. Markers also take a panel with 15 telling genes.
     store_scores
         Also keep every cell's similarity to every type.
     adapt
@@ -219,6 +220,8 @@ def project(
         For unassigned cells: `"low_similarity"`, `"ambiguous"` or `"no_signal"`.
     `.obs["scmap_ambiguous"]` (bool)
         Whether the cell lies between types, whatever its similarity.
+    `.obs["scmap_confidence"]` (float), `.obs["scmap_second"]` (category)
+        For markers: the probability that the nearest type is right, and the runner-up.
     `.obsm["scmap_similarities"]` (float)
         Cells x types, with `store_scores`.
     `.obsm["scmap_neighbors"]` (int), `.obsm["scmap_neighbor_similarities"]` (float)

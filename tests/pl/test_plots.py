@@ -358,3 +358,15 @@ def test_expression_heatmap_of_one_cell_or_an_undetected_gene(reference):
     assert not one_cell.images[0].get_array().any()
     with pytest.warns(scm.ScmapWarning, match="'nothing', not among the heatmap's genes"):
         scm.pl.expression_heatmap(reference, mark=["nothing"], show=False)
+
+
+def test_similarity_shows_the_confidence_beside_it(query, reference):
+    scm.tl.annotate(query, reference, "label")
+    ax = scm.pl.similarity(query, show=False)
+    ticks = ax.get_xticks()
+    assert texts(ax.get_xticklabels()) == ["0", "0.25", "0.5", "0.75", "1"] * 2
+    by_type = query.obs.groupby("scmap_nearest", observed=True)["scmap_confidence"]
+    for outline, (_, confidence) in zip(ax.collections[3].get_paths(), by_type, strict=True):
+        x, y = outline.vertices.T
+        drawn = x[y < y.max()] - ticks[5]
+        np.testing.assert_allclose([drawn.min(), drawn.max()], [confidence.min(), confidence.max()], atol=1 / 60)

@@ -4,13 +4,16 @@ import anndata as ad
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._projection.markers import kernels
-from scanpy_scmap._projection.markers.cells import Sample, largest, logged
+from scanpy_scmap._projection.markers.cells import Sample, excess_variances, largest, logged
 from scanpy_scmap._projection.markers.classifier import Classifier, choose_markers
 from scanpy_scmap._projection.markers.comparison import _median_of_others
+from scanpy_scmap._projection.markers.neighbors import N_NEIGHBORS, Anchors, Embedding
 from tests.helpers import dense, with_matrix
 from tests.simulated_types import simulate
 
@@ -50,7 +53,9 @@ def test_features_and_products_match_dense_arithmetic(base, layout):
     conversion = expression.as_shares(shared, 500.0)
     features = logged(expression.load(conversion.narrowed(genes)))
     np.testing.assert_allclose(features.to_dense(), wanted, atol=1e-5)
-    np.testing.assert_allclose(Sample.load(expression, conversion).table(genes), wanted, atol=1e-5)
+    np.testing.assert_allclose(
+        logged(Sample.load(expression, conversion).on_genes(genes)).to_dense(), wanted, atol=1e-5
+    )
 
     weights, precisions = rng.random((21, 5), np.float32), rng.random(21, np.float32)
     results = kernels.products(features.arrays, weights, precisions)
@@ -65,7 +70,7 @@ def test_the_weights_invert_the_whole_covariance():
     means, variances, factors = (rng.random(shape, np.float32) for shape in ((3, 40), (3, 40), (40, 5)))
     classifier = Classifier.of(means, variances, factors)
     weights = np.linalg.solve(np.diag(1 / classifier.precisions) + factors @ factors.T, means.T)
-    np.testing.assert_allclose(classifier.weights(), weights / np.sqrt(np.diag(means @ weights)), atol=1e-4)
+    np.testing.assert_allclose(classifier.weights, weights / np.sqrt(np.diag(means @ weights)), atol=1e-4)
 
 
 def test_a_faint_difference_between_two_types_still_gets_markers():
@@ -85,3 +90,41 @@ def test_median_of_others(n_types):
 def test_largest_drops_ties_at_the_cut():
     scores = np.array([3.0, 0, 2, 2, 5, -1])
     assert [largest(scores, n).tolist() for n in (2, 3, 4, 9)] == [[0, 4], [0, 4], [0, 2, 3, 4], [0, 2, 3, 4]]
+
+
+def test_the_smallest_value_of_each_cell():
+    x = sparse.random(30, 20, 0.1, "csr", np.float32, random_state=0) * np.float32(1e4)
+    wanted = np.where(x.toarray() > 0, x.toarray(), np.inf).min(axis=1)
+    np.testing.assert_array_equal(kernels.smallest(x.data, x.indptr.astype(np.int64)), wanted)
+
+
+def test_neighbors_and_anchors_match_a_plain_search():
+    rng = np.random.default_rng(0)
+    places, others = (rng.standard_normal((n, 6), np.float32) for n in (700, 300))
+    origin, calls, wanted_calls = np.zeros(6, np.float32), rng.integers(3, size=700), rng.integers(4, size=300)
+    graph, radii = Embedding(np.eye(6), origin, places).neighbors(n_jobs=2)
+    np.testing.assert_array_equal(graph.indices.reshape(700, -1), cdist(places, places).argsort()[:, :N_NEIGHBORS])
+    np.testing.assert_allclose(graph.sum(axis=1), 1, rtol=1e-5)
+
+    anchors, distances = Anchors(origin, places, radii, calls, 4), cdist(others, places, "sqeuclidean")
+    nearest, found = anchors.nearest(others)
+    np.testing.assert_array_equal(nearest, distances.argmin(axis=1))
+    np.testing.assert_allclose(found, distances.min(axis=1), atol=1e-4)
+    hosts, _, in_reach = anchors.hosts(others, wanted_calls, nearest, found)
+    of_own_call = np.where(calls == wanted_calls[:, None], distances, np.inf).argmin(axis=1)
+    np.testing.assert_array_equal(hosts[wanted_calls < 3], of_own_call[wanted_calls < 3])
+    assert not in_reach[wanted_calls == 3].any()
+
+
+def test_weighted_means_are_a_matrix_product():
+    weights, cells = (sparse.random(*shape, 0.3, "csr", np.float32, random_state=0) for shape in ((7, 9), (9, 12)))
+    means = kernels.weighted_means(Rows.from_scipy(weights).arrays, Rows.from_scipy(cells).arrays, 12)
+    np.testing.assert_allclose(means, (weights @ cells).toarray(), atol=1e-6)
+
+
+def test_only_genes_with_states_vary_beyond_their_level():
+    rng = np.random.default_rng(0)
+    levels = np.tile(rng.lognormal(0, 1, 3_000), (400, 1))
+    levels[:200, :10] *= 30
+    logs = np.log1p(rng.poisson(levels))
+    assert set(np.argsort(excess_variances(logs.mean(axis=0), logs.var(axis=0)))[-10:]) == set(range(10))

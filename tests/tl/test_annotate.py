@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import scanpy_scmap as scm
-from scanpy_scmap._projection.markers import labeller
+from scanpy_scmap._projection.markers import sampling
 from tests.containers import in_container, save
 from tests.helpers import (
     assert_same_labels,
@@ -60,11 +60,16 @@ def test_annotate_is_indexing_then_projecting(query, index, tmp_path):
         pd.testing.assert_frame_equal(projected(query, source), expected)
 
 
-_SHALLOW_AND_DISTORTED = pytest.param(400, 1, marks=pytest.mark.xfail(reason="97.5% are right"))
-
-
 @pytest.mark.parametrize(
-    ("depth", "platform"), [(400, 0), _SHALLOW_AND_DISTORTED, (3_000, 0), (3_000, 1), (100_000, 0), (100_000, 1)]
+    ("depth", "platform"),
+    [
+        (400, 0),
+        pytest.param(400, 1, marks=pytest.mark.xfail(reason="96% are right")),
+        (3_000, 0),
+        (3_000, 1),
+        (100_000, 0),
+        (100_000, 1),
+    ],
 )
 def test_one_threshold_serves_every_depth_and_platform(index, depth, platform):
     query = simulate(KNOWN | {4: 40}, depth=depth, platform=platform)
@@ -75,26 +80,28 @@ def test_one_threshold_serves_every_depth_and_platform(index, depth, platform):
 def test_a_study_is_not_rejected_for_being_joined_to_a_nearer_one(reference, nearer):
     farther = dataset("pbmc_kang_ctrl")
     joined = ad.concat([farther, dataset(nearer)], join="outer", index_unique="-")
-    labels = scm.tl.annotate(joined, dataset(reference), "label", out=True)["scmap_label"][: farther.n_obs]
-    known = farther.obs["label"].isin(labels.cat.categories).to_numpy()
-    assert (labels[known] == "unassigned").mean() < 0.15
+    index = scm.tl.index_markers(dataset(reference), "label", out=True)
+    known = np.flatnonzero(farther.obs["label"].isin(dataset(reference).obs["label"].dropna()))
+    labels = pd.concat(projected(joined, index, rng=seed)["scmap_label"].iloc[known] for seed in range(3))
+    assert (labels == "unassigned").mean() < 0.15
 
 
 def test_an_atlas_is_sampled_in_runs(index, monkeypatch):
-    monkeypatch.setattr(labeller, "RUNS_FROM_CELLS", 0)
-    monkeypatch.setattr(labeller, "SAMPLE_CELLS", 256)
+    monkeypatch.setattr(sampling, "RUNS_FROM_CELLS", 0)
+    monkeypatch.setattr(sampling, "SAMPLE_CELLS", 256)
     query = simulate({0: 400, 1: 400, 2: 400})
     assert share_right(projected(query, index), query) > 0.98
 
 
 def test_cells_between_types_are_ambiguous():
-    reference = simulate({0: 60, 1: 60, 2: 60}, seed=1)
-    twins = reference.obs["label"].astype(str).to_numpy()
-    twins[:30] = "twin"
-    reference.obs["label"] = twins
+    reference, query = simulate({0: 60, 1: 60, 2: 60}, seed=1), simulate({0: 100, 1: 100})
+    reference.obs["label"] = ["twin"] * 30 + reference.obs["label"].tolist()[30:]
     with without_advice():
-        result = scm.tl.annotate(simulate({0: 100, 1: 100}), reference, "label", adapt=False, out=True)
-    assert (result["scmap_reason"][:100] == "ambiguous").mean() > 0.3
+        scm.tl.annotate(query, reference, "label", adapt=False, store_scores=True)
+    result, scores = query.obs, np.sort(query.obsm["scmap_similarities"])
+    np.testing.assert_array_equal(result["scmap_reason"] == "ambiguous", scores[:, -1] < 1.5 * scores[:, -2])
+    assert result["scmap_ambiguous"][:100].any()
+    assert result["scmap_confidence"][:100].median() < result["scmap_confidence"][100:].min()
     assert result["scmap_similarity"].min() > 0.5
     assert set(result["scmap_label"][100:]) == {"type 1"}
 
@@ -127,7 +134,7 @@ def test_rare_types_among_five_thousand_cells(index):
 
 
 def test_a_known_type_that_the_sample_misses_is_judged_alone(index, monkeypatch):
-    monkeypatch.setattr(labeller, "MOST_SAMPLE_CELLS", 40)
+    monkeypatch.setattr(sampling, "MOST_SAMPLE_CELLS", 40)
     query = simulate({0: 400, 1: 1, 2: 1, 3: 1, 4: 200})
     assert projected(query, index)["scmap_label"][400:403].tolist() == ["type 1", "type 2", "type 3"]
 
@@ -172,7 +179,7 @@ def test_each_batch_is_labelled_as_a_query_of_its_own(index):
 
 
 def test_the_same_call_gives_the_same_result(query, index, monkeypatch):
-    monkeypatch.setattr(labeller, "MOST_SAMPLE_CELLS", 150)
+    monkeypatch.setattr(sampling, "MOST_SAMPLE_CELLS", 150)
     first, again, other = (projected(query, index, rng=seed) for seed in (3, 3, 4))
     pd.testing.assert_frame_equal(first, again, check_exact=True)
     assert not first["scmap_similarity"].equals(other["scmap_similarity"])
@@ -214,6 +221,7 @@ def test_scores_peak_at_the_nearest_type(query, index):
     scm.tl.project(query, index, store_scores=True)
     scores = query.obsm["scmap_similarities"]
     np.testing.assert_array_equal(scores.argmax(axis=1), query.obs["scmap_nearest"].cat.codes)
+    np.testing.assert_array_equal(scores.argsort(axis=1)[240:, -2], query.obs["scmap_second"].cat.codes[240:])
     np.testing.assert_allclose(scores.max(axis=1), query.obs["scmap_similarity"], atol=1e-6)
 
 
@@ -221,7 +229,19 @@ def test_reassign_moves_the_threshold(query, index):
     scm.tl.project(query, index)
     scm.tl.reassign(query, threshold=0)
     assert "low_similarity" not in set(query.obs["scmap_reason"])
-    assert_same_labels(query.obs, projected(query, index, threshold=0))
+    expected = projected(query, index, threshold=0)
+    pd.testing.assert_frame_equal(query.obs[expected.columns], expected)
+
+
+def test_combined_references_keep_each_cells_confidence_and_runner_up(query, index):
+    other = scm.tl.index_markers(simulate({4: 60, 3: 60, 5: 60}, seed=1), "label", out=True)
+    with without_advice():
+        scm.tl.project(query, {"a": index, "b": other})
+        scm.tl.reassign(query, threshold=0.4)
+    assert set(query.obs["scmap_reference"]) == {"a", "b"}
+    for name, cells in query.obs.groupby("scmap_reference", observed=True):
+        for column in ("confidence", "second"):
+            assert cells[f"scmap_{column}"].tolist() == cells[f"scmap_{name}_{column}"].tolist()
 
 
 def test_the_reference_has_its_own_input_options(query, index):
@@ -259,3 +279,5 @@ def test_the_scorecard_targets_are_met():
     least = pd.Series({"correct": 88, "f1": 86, "shallow": 90, "pure": 95, "missing": 75, "foreign": 96})
     assert (summary[least.index] >= least).all(), summary
     assert summary["wrong"] <= 7.5
+    assert summary["gap"] <= 16
+    assert summary["auroc"] >= 80

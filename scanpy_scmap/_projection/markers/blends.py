@@ -1,51 +1,51 @@
-"""Cells that show the markers of two types at once: doublets, and cells in transition.
+"""Cells that show the markers of two types at once: doublets, spots of several cells, and cells in transition.
 
 Probabilities miss them. Between two distant types, a slight difference already gives a probability near 1.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from scanpy_scmap._types import Floats, Positions
+from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._types import Flags, Floats
 
+from .cells import chunks
 from .classifier import Classifier
 from .comparison import PSEUDOCOUNT
 
-LEAST_SHARE = 0.3
+LEAST_SHARE = 0.25
 """A blend has at least this much of each type's own markers."""
+LEAST_GAIN = 1.0
+"""By how much a second type must raise the log-likelihood."""
 
-_OWN_FOLD = 4  # a marker is one type's own if it is this many times higher than in the other
-_CLEAR_GAP = 30.0  # types that are closer in log-likelihood are left to the probabilities
+_OWN_FOLD = 8  # a marker is one type's own if it is this many times higher than in the other
 _CELLS_AT_ONCE = 256
 
 
 class Blends:
-    """Finds blends of a cell's two likeliest types."""
+    """Finds blends of a cell's likeliest type and the type that best explains the rest."""
 
     def __init__(self, levels: Floats, classifier: Classifier) -> None:
         self._levels = levels
-        products = classifier.centroids @ classifier.weights()
-        self._separations = 1 - np.square(products / np.maximum(products.diagonal(), 1e-12)[:, None])
+        products = classifier.centroids @ classifier.weights
+        self._correlations = (products / np.maximum(products.diagonal(), 1e-12)[:, None]).astype(np.float32)
+        self._scales = 1 / np.sqrt(np.maximum(1 - np.square(self._correlations), 1e-3))
 
-    def find(self, log_likelihoods: Floats, logs_of: Callable[[Positions], Floats]) -> Positions:
-        """The cells that are blends. `logs_of` gives some cells' log levels, with the markers first."""
-        every, rest = np.arange(len(log_likelihoods)), log_likelihoods.copy()
-        first = rest.argmax(axis=1)
-        best, rest[every, first] = rest[every, first], -1
-        second = rest.argmax(axis=1)
-        # A pure cell would lead by this much. Only those with less than half of it are worth a look.
-        pure_gaps = best * self._separations[first, second]
-        suspects = np.flatnonzero((pure_gaps > _CLEAR_GAP) & (best - rest[every, second] < pure_gaps / 2))
-        shares = np.empty(len(suspects))
-        for start in range(0, len(suspects), _CELLS_AT_ONCE):
-            cells = suspects[start : start + _CELLS_AT_ONCE]
-            levels = np.exp(logs_of(cells)[:, : self._levels.shape[1]]) - 1
-            one, other = self._levels[first[cells]], self._levels[second[cells]]
-            shares[start : start + len(cells)] = np.minimum(_share(levels, one, other), _share(levels, other, one))
-        return suspects[shares > LEAST_SHARE]
+    def find(self, log_likelihoods: Floats, cells: Rows) -> Flags:
+        """Which cells are blends, given their levels with the markers first."""
+        every, first = np.arange(len(cells)), log_likelihoods.argmax(axis=1)
+        # The root of a log-likelihood is the cell's length along that centroid.
+        along = np.sqrt(log_likelihoods)
+        beyond = (along - self._correlations[first] * along[every, first, None]) * self._scales[first]
+        second = beyond.argmax(axis=1)
+        suspects, blends = np.flatnonzero(beyond[every, second] > np.sqrt(LEAST_GAIN)), np.zeros(len(cells), np.bool_)
+        for part in chunks(len(suspects), _CELLS_AT_ONCE):
+            some = suspects[part]
+            levels = cells.take(some).to_dense(np.float32)[:, : self._levels.shape[1]]
+            one, other = self._levels[first[some]], self._levels[second[some]]
+            blends[some] = np.minimum(_share(levels, one, other), _share(levels, other, one)) > LEAST_SHARE
+        return blends
 
 
 def _share(levels: Floats, own: Floats, other: Floats) -> Floats:

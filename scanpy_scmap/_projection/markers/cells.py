@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from scanpy_scmap._blocks.rows import Rows, Selection, offsets
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.moments import Sums, add_sums, sum_by_gene
-from scanpy_scmap._types import Floats, Positions
+from scanpy_scmap._types import Flags, Floats, Positions
 
 from . import kernels
 
 TOTAL = 1e4
 """What a reference cell's values sum to. All levels in this package are on that scale."""
+
+_LEVEL_BINS, _LEAST_BIN_GENES = 50, 30
 
 
 def log1p(values: Floats) -> Floats:
@@ -41,6 +44,19 @@ def largest(scores: Floats, n: int) -> Positions:
     return np.flatnonzero(scores > max(cut, 0))
 
 
+def chunks(n_rows: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` rows."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+class GeneMoments(NamedTuple):
+    """For each gene, over a sample's cells."""
+
+    means: Floats
+    log_means: Floats
+    log_variances: Floats
+
+
 @dataclass(frozen=True)
 class Sample:
     """A bounded number of scaled cells, in memory. They stay in their blocks, which threads can share out."""
@@ -56,39 +72,31 @@ class Sample:
         """Read all of `expression`."""
         return cls(list(expression.map_rows(conversion, _compact, "Sampling cells")), expression.matrix.n_jobs)
 
-    def table(self, genes: Positions) -> Floats:
-        """Cells x the given genes, logged."""
+    def take(self, kept: Flags) -> Sample:
+        """The flagged cells."""
+        if kept.all():
+            return self
+        by_block = np.split(kept, np.cumsum([len(rows) for rows in self.blocks[:-1]], dtype=np.intp))
+        pairs = zip(self.blocks, by_block, strict=True)
+        return replace(self, blocks=[rows.take(np.flatnonzero(flags)) for rows, flags in pairs if flags.any()])
+
+    def on_genes(self, genes: Positions) -> Rows:
+        """All cells on the given genes."""
         selection = Selection.of(genes, self.blocks[0].n_columns)
-        tables = thread_map(lambda rows: log1p(rows.select(selection).to_dense(np.float32)), self.blocks, self.n_jobs)
-        return np.concatenate(list(tables))
+        parts = thread_map(lambda rows: rows.select(selection).rescaled(dtype=np.float32), self.blocks, self.n_jobs)
+        return Rows.stack(list(parts))
 
     def steps(self) -> Floats:
         """What one count is worth in each cell, taken to be its smallest value."""
         return np.concatenate([kernels.smallest(rows.data, rows.indptr) for rows in self.blocks])
 
-    def log_moments(self) -> tuple[Floats, Floats]:
-        """Each gene's mean and variance of logs."""
+    @cached_property
+    def moments(self) -> GeneMoments:
         table = np.zeros((self.blocks[0].n_columns, 3))
         for sums in thread_map(log_sums, self.blocks, self.n_jobs):
             add_sums(table, sums.places, sums.sums)
-        means, squares, _ = table.T / len(self)
-        return means, squares - means**2
-
-    def means(self, groups: Positions) -> list[Floats]:
-        """Groups x genes of mean levels, and of mean logs. Cells in group -1 are left out."""
-        sizes = np.bincount(groups[groups >= 0])
-        starts = offsets(np.array([len(rows) for rows in self.blocks]))
-
-        def mean_of(transform: Callable[[Floats], Floats]) -> Floats:
-            sums = np.zeros((len(sizes), self.blocks[0].n_columns), np.float32)
-            for rows, start in zip(self.blocks, starts, strict=False):
-                cells = transform(rows.data), rows.indices, rows.indptr
-                kernels.add_by_group(cells, groups[start : start + len(rows)], sums)
-            sums /= np.maximum(sizes, 1)[:, None].astype(np.float32)
-            return sums
-
-        transforms: list[Callable[[Floats], Floats]] = [np.asarray, log1p]
-        return list(thread_map(mean_of, transforms, self.n_jobs))
+        log_means, squares, means = table.T / len(self)
+        return GeneMoments(means, log_means, squares - log_means**2)
 
 
 def logged(levels: Rows) -> Rows:
@@ -103,3 +111,18 @@ def log_sums(levels: Rows, groups: Positions | None = None) -> Sums:
 
 def _compact(levels: Rows) -> Rows:
     return replace(levels, indices=levels.indices.copy())  # they lie in a buffer with room to spare
+
+
+def excess_variances(means: Floats, variances: Floats) -> Floats:
+    """How much more each gene varies than others of its level, which is what counting noise does not explain."""
+    ranked = np.sort(means)
+    bins = np.searchsorted(ranked[:: max(len(means) // _LEVEL_BINS, _LEAST_BIN_GENES)], means, side="right")
+    order, sizes = np.lexsort((variances, bins)), np.bincount(bins)
+    starts, filled = offsets(sizes)[:-1], sizes > 0
+    medians = variances[order][(starts + sizes // 2)[filled]]
+    return variances - np.interp(means, np.bincount(bins, means)[filled] / sizes[filled], medians)
+
+
+def evenly(cells: Positions, n: int) -> Positions:
+    """At most `n` of the cells, from the first to the last."""
+    return cells[np.linspace(0, len(cells) - 1, min(n, len(cells))).astype(np.intp)]

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from scanpy_scmap._types import Floats, Positions
 
-from .cells import largest, lengths, unit_length
+from .cells import largest, unit_length
 
 N_MARKERS = 600
 MARKERS_PER_TYPE, MOST_MARKERS = 20, 3_000
-NOISE = 3.0
+NOISE = 4.0
 """How much noisier than the reference's own cells we expect a query's to be, gene by gene."""
-TEMPERATURE = 3.0
+TEMPERATURE = 5.0
 """Divides the log-likelihoods, since genes are less independent than the model has them."""
-PULL = 0.5
-"""How far a type's centroid moves towards its cells in the query."""
 
 _RIVALS = 15
 _CANDIDATES = 1_000
 _VARIANCE_FLOOR = 0.1
-_HALF_PULL_CELLS = 10
 
 
 def choose_markers(log_means: Floats, variances: Floats) -> Positions:
@@ -59,8 +57,8 @@ class Classifier:
     """Types x markers, of unit length."""
     precisions: Floats
     """For each marker, one over its own noise."""
-    whitened_factors: Floats
-    """Markers x factors, such that the inverse covariance is `diag(precisions)` less their outer product."""
+    factors: Floats
+    """Markers x factors."""
 
     @classmethod
     def of(cls, log_means: Floats, variances: Floats, factors: Floats) -> Classifier:
@@ -68,36 +66,44 @@ class Classifier:
         centroids, within = unit_length(log_means), variances.mean(axis=0) + 1e-4
         # A floor, the variance within types, and a platform effect, which grows with a gene's level.
         levels = (centroids**2).mean(axis=0)
-        noise = NOISE * within.mean() * (0.4 + 0.6 * within / within.mean() + 0.5 * levels / levels.mean())
-        weighted = factors.astype(np.float64) / noise[:, None]
-        root = np.linalg.cholesky(np.eye(factors.shape[1]) + factors.T @ weighted)  # Woodbury's identity
-        return cls(centroids, 1 / noise, np.linalg.solve(root, weighted.T).T.astype(np.float32))
+        noise = NOISE * within.mean() * (0.4 + 0.6 * within / within.mean() + 0.3 * levels / levels.mean())
+        return cls(centroids, 1 / noise, factors)
 
+    @cached_property
     def weights(self) -> Floats:
         """Markers x types. A cell's product with them is its length along each centroid, in units of noise."""
-        factors = self.whitened_factors
-        weights = self.centroids.T * self.precisions[:, None] - factors @ (self.centroids @ factors).T
-        return np.ascontiguousarray(weights / np.sqrt(np.maximum(np.vecdot(self.centroids, weights.T), 1e-12)))
-
-    def energies(self, cells: Floats) -> Floats:
-        """Each cell's squared length, in units of noise."""
-        return np.square(cells) @ self.precisions
+        weighted = self.factors.astype(np.float64) * self.precisions[:, None]
+        inner = np.eye(weighted.shape[1]) + self.factors.T @ weighted  # Woodbury's identity
+        weights = self.centroids.T * self.precisions[:, None]
+        weights = weights - weighted @ np.linalg.solve(inner, weighted.T @ self.centroids.T)
+        scales = np.sqrt(np.maximum(np.vecdot(self.centroids, weights.T), 1e-12))
+        return np.ascontiguousarray(weights / scales, np.float32)
 
     def log_likelihoods(self, products: Floats, energies: Floats) -> Floats:
-        """Cells x types. What the best centroid leaves unexplained tells how noisy the cell is."""
+        """Cells x types, given each cell's squared length in units of noise.
+
+        What the best centroid leaves unexplained tells how noisy the cell is.
+        """
         explained = np.square(np.maximum(products, 0))
         unexplained = np.maximum(energies - explained.max(axis=1), 0.02 * energies + 1e-9)
         return explained * (len(self.precisions) / (2 * TEMPERATURE) / unexplained)[:, None]
-
-    def adapted(self, cells: Floats, probabilities: Floats) -> Classifier:
-        """With each centroid moved towards the query's cells of that type; less so where they are few."""
-        sizes = probabilities.sum(axis=0)
-        targets = unit_length((probabilities / lengths(cells)[:, None]).T @ cells)
-        pull = PULL * sizes / (sizes + _HALF_PULL_CELLS)
-        return replace(self, centroids=unit_length(self.centroids + pull[:, None] * (targets - self.centroids)))
 
 
 def probabilities_of(log_likelihoods: Floats) -> Floats:
     """A softmax for each cell. The floor keeps out subnormal numbers, which slow products down a hundredfold."""
     odds = np.exp(np.maximum(log_likelihoods - log_likelihoods.max(axis=1, keepdims=True), -40))
     return odds / odds.sum(axis=1, keepdims=True)
+
+
+def lead(scores: Floats, calls: Positions) -> tuple[Floats, Positions]:
+    """How far each cell's call scores above the best other type, and which type that is."""
+    every, others = np.arange(len(calls)), scores.copy()
+    others[every, calls] = -np.inf
+    seconds = others.argmax(axis=1)
+    return scores[every, calls] - scores[every, seconds], seconds
+
+
+def distinctness(log_likelihoods: Floats, calls: Positions) -> Floats:
+    """The share of what its call explains of a cell that the average type does not. Depth has little effect on it."""
+    own = log_likelihoods[np.arange(len(calls)), calls]
+    return (own - log_likelihoods.mean(axis=1)) / (own + 1e-9)

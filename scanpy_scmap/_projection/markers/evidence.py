@@ -3,77 +3,101 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from scanpy_scmap._blocks.rows import positions_in
+from scanpy_scmap._blocks.rows import offsets, positions_in
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text, first_rows
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._types import Floats, Names, Positions
 
-from .cells import Sample
-from .comparison import Comparison, Expectations, Profiles
-from .models import PlainModel
+from . import kernels
+from .cells import logged
+from .comparison import Comparison, Expectations, Profiles, over_other_types, typical_levels
+from .reference import SharedReference
 
 LEAST_FOLDS = {"supports": 1.5, "absent": 2.0, "unexplained": 4.0}
 """The findings, and how many times a gene's level must differ to be listed."""
-_SAMPLE_CELLS = 2_000
+_SAMPLE_CELLS, _SIGNATURE_GENES = 2_000, 200
+_EXPRESSED = 0.3  # genes that stay below this level in every type are not recorded
 
 
-def evidence_record(model: PlainModel, match: GeneMatch) -> dict[str, Any]:
+def evidence_record(reference: SharedReference, match: GeneMatch) -> dict[str, Any]:
     """What the query keeps of the index, so that labels can be explained without the reference."""
-    matched = np.flatnonzero(match.targets >= 0)
+    matched, highest = np.flatnonzero(match.targets >= 0), reference.levels.max(axis=0)
+    expressed = np.flatnonzero(highest >= min(_EXPRESSED, float(highest.max())))
     return {
         "query_genes": as_text(match.query.names[matched]),
         "shared_gene": np.searchsorted(match.found, match.targets[matched]).astype(np.int32),
-        "expressed": model.expected.genes.astype(np.int32),
-        "levels": model.expected.levels,
-        "means": model.means,
+        "expressed": expressed.astype(np.int32),
+        "levels": reference.levels.take(expressed, axis=1),
+        "means": reference.means,
     }
 
 
-def explain(
-    query: Expression, record: Mapping[str, Any], groups: list[Positions], others: Positions, nearest: Positions
-) -> tuple[Comparison, Names]:
-    """Compare groups of cells, each of one nearest type, with it. The `others` show the platform effect.
+@dataclass(frozen=True)
+class Explanation:
+    """Groups of cells beside their nearest types."""
 
-    Returns the comparison, whose first pools are the groups, and the names of its genes.
-    """
-    query, levels, total = _on_recorded_genes(query, record)
-    rng = np.random.default_rng(0)
-    *groups, others = (rng.permutation(cells)[:_SAMPLE_CELLS] for cells in (*groups, others))
-    groups += [others[nearest[others] == own] for own in np.unique(nearest[others])]
-    cells = np.concatenate(groups)
-    group_of = np.repeat(np.arange(len(groups)), [len(group) for group in groups])[np.argsort(cells)]
-    genes = np.arange(query.n_genes)
-    sample = Sample.load(query.take(np.sort(cells)), query.as_shares(genes, total))
-    pools = Profiles.of(sample, group_of, nearest[[group[0] for group in groups]])
-    return Comparison(pools, Expectations(levels, genes)), query.genes.labels
+    fit: Comparison
+    platform: Floats
+    """Types x genes: how far the cells of all other types lie from the reference."""
+    names: Names
 
+    @classmethod
+    def of(
+        cls,
+        query: Expression,
+        record: Mapping[str, Any],
+        groups: list[Positions],
+        others: Positions,
+        nearest: Positions,
+    ) -> Explanation:
+        """Each group has one nearest type. The `others` show the platform effect."""
+        query, levels, total = _on_recorded_genes(query, record)
+        rng = np.random.default_rng(0)
+        *groups, others = (rng.permutation(cells)[:_SAMPLE_CELLS] for cells in (*groups, others))
+        groups += [others[nearest[others] == own] for own in np.unique(nearest[others])]
+        cells, sizes = np.concatenate(groups), np.array([len(group) for group in groups])
+        rows = query.take(np.sort(cells)).load(query.as_shares(np.arange(query.n_genes), total))
 
-def findings(fit: Comparison, pool: int, runner_up: int, names: Names, n_genes: int) -> pd.DataFrame:
-    """The strongest genes of each finding, for one pool."""
-    own, rivals = fit.pools.types[pool], fit.expected.levels[runner_up]
-    absence: Floats = np.zeros(len(names))
-    drops = fit.drops(corrected=False)[pool]
-    # A marker that is still nearer to this type's level than to the others' is only weak.
-    absence[fit.expected.signatures[own]] = np.where(drops > fit.heights[pool] / 2, drops, 0)
-    strengths = {
-        "supports": np.minimum(fit.logs[pool], fit.log_wanted[pool]) - np.log(rivals + fit.floors[pool]),
-        "absent": absence,
-        "unexplained": fit.rises()[pool],
-    }
-    tables = []
-    for finding, strength in strengths.items():
-        genes = np.argsort(-strength, kind="stable")[:n_genes]
-        genes = genes[strength[genes] > np.log(LEAST_FOLDS[finding])]
-        levels = {"observed": fit.levels[pool], "in_type": fit.wanted[pool], "in_runner_up": rivals}
-        columns = {"gene": names[genes], "fold": np.exp(strength[genes])} | {k: v[genes] for k, v in levels.items()}
-        tables.append(pd.DataFrame({"finding": finding, **columns}))
-    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+        shares = np.repeat(1 / sizes, sizes).astype(np.float32)
+        members = sparse.csr_array((shares, np.argsort(np.argsort(cells)), offsets(sizes)))
+        means, log_means = ((members @ x.to_scipy()).toarray().astype(np.float32) for x in (rows, logged(rows)))
+        steps, types = members.power(2) @ kernels.smallest(rows.data, rows.indptr), nearest[[g[0] for g in groups]]
+        profiles = Profiles(typical_levels(means, log_means), types, steps.astype(np.float32))
+        fit = Comparison(profiles, Expectations(levels, np.zeros_like(levels), _SIGNATURE_GENES))
+
+        by_type = (types == np.arange(len(levels))[:, None]) * sizes
+        n_cells = by_type.sum(axis=1)
+        platform = over_other_types(by_type @ fit.residuals / np.maximum(n_cells, 1)[:, None], n_cells)
+        return cls(fit, platform, query.genes.labels)
+
+    def findings(self, group: int, runner_up: int, n_genes: int) -> pd.DataFrame:
+        """The strongest genes of each finding, for one group."""
+        fit, heights = self.fit, self.fit.heights[group]
+        own, rivals = fit.types[group], fit.expected.levels[runner_up]
+        signature, absence = fit.expected.signatures[own], np.zeros(len(self.names))
+        drops = np.clip(-fit.residuals[group, signature], 0, heights)
+        # A marker that is still nearer to this type's level than to the others' is only weak.
+        absence[signature] = np.where(drops > heights / 2, drops, 0)
+        strengths = {
+            "supports": np.minimum(fit.logs[group], fit.log_wanted[group]) - np.log(rivals + fit.floors[group]),
+            "absent": absence,
+            "unexplained": fit.residuals[group] - np.maximum(self.platform[own], 0),
+        }
+        levels, tables = {"observed": fit.levels[group], "in_type": fit.wanted[group], "in_runner_up": rivals}, []
+        for finding, strength in strengths.items():
+            genes = np.argsort(-strength, kind="stable")[:n_genes]
+            genes = genes[strength[genes] > np.log(LEAST_FOLDS[finding])]
+            columns = {"gene": self.names[genes], "fold": np.exp(strength[genes])}
+            tables.append(pd.DataFrame({"finding": finding, **columns, **{k: v[genes] for k, v in levels.items()}}))
+        return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
 def _on_recorded_genes(query: Expression, record: Mapping[str, Any]) -> tuple[Expression, Floats, float]:

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator
 
 from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._blocks.threads import single_threaded_blas
@@ -18,11 +17,11 @@ from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Floats, Positions
 
-from .cells import TOTAL, Sample, log_sums, logged
+from .cells import TOTAL, Sample, largest, log_sums, logged
 from .directions import main_directions
 
 N_FACTORS = 30
-_FACTOR_CELLS = 2_000
+_FACTOR_CELLS, _FACTOR_GENES = 2_000, 2_000
 _FULL_WEIGHT_CELLS = 20  # a smaller type has less weight in the factors
 
 
@@ -51,7 +50,7 @@ def build_index(expression: Expression, labels: Labels, genes: Positions, rng: n
         "marker_means": means,
         "marker_log_means": log_means,
         "marker_log_variances": np.maximum(squares, 0, out=squares),
-        "marker_factors": _factors(expression, conversion, labels.codes, log_means.T, rng),
+        "marker_factors": _factors(expression, conversion, labels.codes, (log_means.T, squares.mean(axis=1)), rng),
     }
     per_gene = {name: np.ascontiguousarray(values, np.float32) for name, values in per_gene.items()}
     scale = Scale("log", log_base=np.e, target_sum=TOTAL)
@@ -65,12 +64,17 @@ def _moments(conversion: Conversion, codes: Positions, block: Block, cells: slic
 
 
 def _factors(
-    expression: Expression, conversion: Conversion, codes: Positions, log_means: Floats, rng: np.random.Generator
+    expression: Expression,
+    conversion: Conversion,
+    codes: Positions,
+    moments: tuple[Floats, Floats],
+    rng: np.random.Generator,
 ) -> Floats:
     """Genes x factors, whose outer product is the main part of the covariance within types.
 
     Unlike the covariance's inverse, they stay valid on whichever genes a query shares.
     """
+    log_means, variances = moments
     # Weighted sampling, so that every type has about as many cells as the others.
     cells = np.sort(np.argsort(rng.exponential(np.bincount(codes)[codes]))[:_FACTOR_CELLS])
     rows, codes = Rows.stack(Sample.load(expression.take(cells), conversion).blocks), codes[cells]
@@ -79,6 +83,10 @@ def _factors(
     weights = np.sqrt(weights / max(weights.sum(), 1e-12)).astype(np.float32)
     logs.data *= np.repeat(weights, np.diff(rows.indptr))
     membership = sparse.csr_array((weights, (np.arange(len(codes)), codes)), shape=(len(codes), len(log_means)))
-    expected = aslinearoperator(membership) @ aslinearoperator(log_means.astype(np.float32))
+    # The most variable genes find the directions among cells, and every gene is then projected on those.
+    genes, log_means = largest(variances.astype(np.float32), _FACTOR_GENES), log_means.astype(np.float32)
+    if not len(genes):
+        return np.zeros((len(variances), 1))
     with single_threaded_blas:
-        return main_directions(aslinearoperator(logs) - expected, N_FACTORS, rng)
+        basis = main_directions(logs[:, genes].toarray() - membership @ log_means[:, genes], N_FACTORS, rng)[0]
+        return logs.T @ basis - log_means.T @ (membership.T @ basis)

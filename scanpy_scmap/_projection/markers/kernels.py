@@ -7,6 +7,8 @@ import numpy as np
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._types import Array, Csr
 
+_INFINITY_BITS = np.float32(np.inf).view(np.int32)
+
 
 @kernel
 def products(cells: Csr, weights: Array, precisions: Array) -> tuple[Array, Array, Array]:
@@ -37,22 +39,43 @@ def products(cells: Csr, weights: Array, precisions: Array) -> tuple[Array, Arra
 
 @kernel
 def smallest(data: Array, indptr: Array) -> Array:
-    """Each cell's smallest non-zero value."""
-    out = np.empty(len(indptr) - 1, data.dtype)
+    """Each cell's smallest value, in single precision; infinity if it has none."""
+    # Positive numbers are in the order of their bits, whose minimum vectorises.
+    bits, out = data.view(np.int32), np.empty(len(indptr) - 1, np.int32)
     for row in range(len(out)):
-        least = np.inf
-        for value in data[indptr[row] : indptr[row + 1]]:
-            least = min(least, value)
+        least = _INFINITY_BITS
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            least = min(least, bits[k])
         out[row] = least
-    return out
+    return out.view(np.float32)
 
 
 @kernel
-def add_by_group(cells: Csr, groups: Array, sums: Array) -> None:
-    """Add each cell to its group's row of `sums`; a negative group leaves it out."""
-    data, indices, indptr = cells
-    for row in range(len(groups)):
-        if groups[row] >= 0:
-            out = sums[groups[row]]
-            for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                out[indices[k]] += data[k]
+def highest(scores: Array, k: int) -> tuple[Array, Array]:
+    """For each row, the columns of its `k` highest scores and those scores, descending."""
+    columns, values = np.zeros((len(scores), k), np.int32), np.full((len(scores), k), -np.inf, np.float32)
+    for row in range(len(scores)):
+        best, where, lowest = values[row], columns[row], -np.inf
+        for column, score in enumerate(scores[row]):
+            if score > lowest:
+                place = k - 1
+                while place and best[place - 1] < score:
+                    best[place], where[place] = best[place - 1], where[place - 1]
+                    place -= 1
+                best[place], where[place] = score, column
+                lowest = best[k - 1]
+    return columns, values
+
+
+@kernel
+def weighted_means(weights: Csr, cells: Csr, n_genes: int) -> Array:
+    """The product of two sparse matrices, as a dense one."""
+    (shares, members, starts), (data, indices, indptr) = weights, cells
+    means = np.zeros((len(starts) - 1, n_genes), np.float32)
+    for row in range(len(means)):
+        out = means[row]
+        for m in range(starts[row], starts[row + 1]):
+            share, cell = shares[m], members[m]
+            for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
+                out[indices[k]] += share * data[k]
+    return means

@@ -1,189 +1,186 @@
-"""An index fitted to the genes of one query, and then to its cells."""
+"""Labelling a block of cells: each by itself, or with the help of a survey of its batch."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from scanpy_scmap._blocks.rows import Block, Rows, positions_in
-from scanpy_scmap._expression.expression import Conversion, Expression
-from scanpy_scmap._projection.index import Index
-from scanpy_scmap._types import Flags, Floats, Positions, Vector
+from scanpy_scmap._blocks.rows import Block, Rows
+from scanpy_scmap._expression.expression import Conversion
+from scanpy_scmap._projection.labelling import Matches
+from scanpy_scmap._types import Flags, Floats, Positions
 
-from . import kernels
+from . import calibration, kernels
 from .blends import Blends
-from .cells import Sample, lengths, logged
-from .classifier import Classifier, choose_markers, probabilities_of
-from .comparison import Comparison, Expectations, Profiles, typical_levels
-from .pools import Pools, sums_by_pool, variable_genes
-from .similarity import similarity_alone, similarity_together
+from .calibration import log_odds, probability
+from .cells import chunks, logged
+from .classifier import distinctness, lead, probabilities_of
+from .comparison import Comparison, Profiles
+from .droplets import depths
+from .measures import CELLS_AT_ONCE, Context, Measures, measure
+from .neighbors import Anchors, choose_anchors
+from .reference import SharedReference
+from .studies import judge_sample
+from .survey import Survey
 
-ROUNDS = 2
-EXPRESSED = 0.3
-"""Genes that stay below this level everywhere play no part in the similarity."""
-STRANGER_GAP = 10.0
-"""A cell whose own type beats its pool's by this log-likelihood does not belong there, and is judged alone."""
+LEAST_ODDS = 1.5
+"""A cell is ambiguous unless its likeliest type is this many times as likely as the next."""
+FAINT = 0.4
+"""A cell whose call is less distinct than this share of its neighbours' is judged alone."""
 
 _VECTOR_WIDTH = 32  # the product's inner loop is fastest on a multiple of this
-_CELLS_AT_ONCE = 32  # their dense levels stay in the cache
-
-
-class Verdicts(NamedTuple):
-    """A model's results for some cells."""
-
-    probabilities: Floats
-    """Cells x types."""
-    similarity: Vector
-    """To the likeliest type; NaN for a cell that shows no marker."""
-    blends: Positions
-
-
-class PlainModel:
-    """Labels each cell by itself. Genes are numbered as in `shared`."""
-
-    def __init__(self, index: Index, shared: Positions, query: Expression) -> None:
-        means, log_means, variances = (
-            np.ascontiguousarray(index.per_gene[f"marker_{name}"][shared].T, np.float32)
-            for name in ("means", "log_means", "log_variances")
-        )
-        # Query cells get the total that reference cells have on these genes, so that a panel is on the same scale.
-        self.means = means.mean(axis=0, dtype=np.float64)
-        self.total = float(self.means.sum())
-        self.levels = typical_levels(means, log_means)
-        self.markers = choose_markers(log_means, variances)
-        if not self.total or not len(self.markers):
-            raise ValueError(
-                f"The reference's types do not differ on the {len(shared):,} genes that the query shares with it. "
-                "Check the reference's labels, and that neither side was cut to genes that the other lacks."
-            )
-        factors = index.per_gene["marker_factors"][shared[self.markers]]
-        self.classifier = Classifier.of(log_means[:, self.markers], variances[:, self.markers], factors)
-        self.conversion = query.as_shares(shared, self.total)
-        self.features = self.conversion.narrowed(self.markers)
-        self.weights = self.classifier.weights()
-        self.blends = Blends(self.levels[:, self.markers], self.classifier)
-        self.expected = self.expectations(self.levels)
-
-    def expectations(self, *levels: Floats) -> Expectations:
-        """On the genes that any row of `levels` expresses."""
-        highest = np.max([values.max(axis=0) for values in levels], axis=0)
-        return Expectations(self.levels, np.flatnonzero(highest >= min(EXPRESSED, float(highest.max()))))
-
-    def __call__(self, cells: Block) -> Verdicts:
-        logs = logged(self.features(cells))
-        products, energies, _ = kernels.products(logs.arrays, self.weights, self.classifier.precisions)
-        log_likelihoods = self.classifier.log_likelihoods(products, energies)
-        probabilities, with_signal = probabilities_of(log_likelihoods), np.flatnonzero(energies)
-        similarity = np.full(len(cells), np.nan)
-        similarity[with_signal] = self.judge(cells, with_signal, probabilities)
-        return Verdicts(probabilities, similarity, self.blends.find(log_likelihoods, partial(_dense, logs)))
-
-    def judge(self, cells: Block, which: Positions, probabilities: Floats) -> Floats:
-        """The similarity of some cells to their likeliest types, each on its own evidence."""
-        similarity = np.empty(len(which))
-        for start in range(0, len(which), _CELLS_AT_ONCE):
-            part = which[start : start + _CELLS_AT_ONCE]
-            rows, types = self.conversion(cells.take(part)), probabilities[part].argmax(axis=1)
-            steps = kernels.smallest(rows.data, rows.indptr)
-            profiles = Profiles(rows.to_dense(np.float32), types, np.ones_like(steps), steps)
-            similarity[start : start + len(part)] = similarity_alone(Comparison(profiles, self.expected))
-        return similarity
+_FULL_SEARCH_CELLS = 12_000
+_SUREST_CALL = 0.999
+_DEEP_COUNTS = 3_000
 
 
 @dataclass(frozen=True)
+class Calls:
+    """The classifier's verdict on some cells."""
+
+    probabilities: Floats
+    """Cells x types."""
+    nearest: Positions
+    seconds: Positions
+    leads: Floats
+    """The log odds of the nearest type against the second."""
+    counts: Floats
+    """Zero for a cell without signal."""
+
+    @classmethod
+    def of(cls, log_posteriors: Floats, counts: Floats) -> Calls:
+        """From cells x types."""
+        nearest = log_posteriors.argmax(axis=1)
+        leads, seconds = lead(log_posteriors, nearest)
+        return cls(probabilities_of(log_posteriors), nearest, seconds, leads, counts)
+
+    def measures(self) -> Measures:
+        """The log odds of the `call`, and the `depth` of the cell, up to where more counts add nothing."""
+        best = np.clip(self.probabilities.max(axis=1), 1 - _SUREST_CALL, _SUREST_CALL)
+        return {"call": log_odds(best), "depth": np.log(np.clip(self.counts, 1, _DEEP_COUNTS))}
+
+    def matches(
+        self, similarity: Floats, confidence: Floats, blends: Flags, unfamiliar: Flags, *, with_scores: bool
+    ) -> Matches:
+        """The results, with those of cells without signal blanked."""
+        has_signal, per_cell = self.counts > 0, {}
+        nearest, seconds = (np.where(has_signal, types, -1).astype(np.int32) for types in (self.nearest, self.seconds))
+        confidence = np.where(blends, confidence / 2, confidence)
+        similarity, confidence = (np.where(has_signal, p, np.nan).astype(np.float64) for p in (similarity, confidence))
+        if with_scores:
+            scores = self.probabilities * (similarity / self.probabilities.max(axis=1))[:, None]
+            per_cell["similarities"] = scores.astype(np.float32)
+        per_cell["runner_up"] = seconds[:, None]
+        ambiguous = has_signal & (blends | (self.leads < np.log(LEAST_ODDS)))
+        return Matches(
+            nearest, similarity, ambiguous, per_cell, second=seconds, confidence=confidence, unfamiliar=unfamiliar
+        )
+
+
+class PlainModel:
+    """Labels each cell by itself."""
+
+    def __init__(self, reference: SharedReference, *, with_scores: bool) -> None:
+        self.reference, self.with_scores = reference, with_scores
+        self.markers = reference.conversion.narrowed(reference.markers)
+        self._weights = calibration.WEIGHTS["alone"]
+
+    def __call__(self, cells: Block) -> Matches:
+        levels = self.markers(cells)
+        log_likelihoods, calls = self.classify(levels)
+        similarity, confidence = self.judge(cells, calls, np.arange(len(cells)))
+        blends = self._blends.find(log_likelihoods, levels)
+        return calls.matches(similarity, confidence, blends, np.zeros_like(blends), with_scores=self.with_scores)
+
+    def classify(self, levels: Rows) -> tuple[Floats, Calls]:
+        """From cells on the markers: their log-likelihoods and calls."""
+        log_likelihoods = self.reference.log_likelihoods(logged(levels))
+        return log_likelihoods, Calls.of(log_likelihoods, depths(levels, self.reference.total))
+
+    def judge(self, cells: Block, calls: Calls, which: Positions, same_tissue: float = 1) -> tuple[Floats, Floats]:
+        """The similarity and confidence of some cells, each on its own evidence."""
+        measures = self.measure(cells, calls, which)
+        similarity = same_tissue * probability(self._weights["similarity"], measures)
+        return similarity, probability(self._weights["confidence"], measures | {"known": log_odds(similarity)})
+
+    def measure(self, cells: Block, calls: Calls, which: Positions) -> Measures:
+        """Compare some cells with their nearest types."""
+        rows, expected, parts = self._compared(cells.take(which)), self.reference.expected, []
+        steps, context = self.reference.total / np.maximum(calls.counts[which], 1), Context.without_others(expected)
+        for part in chunks(len(which), CELLS_AT_ONCE):
+            levels = rows.take(np.arange(part.start, part.stop)).to_dense(np.float32)
+            fit = Comparison(Profiles(levels, calls.nearest[which[part]], steps[part]), expected)
+            parts.append(measure(fit, calls.seconds[which[part]], context))
+        of_calls = {name: values[which] for name, values in calls.measures().items()}
+        return of_calls | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    @cached_property
+    def _compared(self) -> Conversion:
+        return self.reference.conversion.narrowed(self.reference.compared)
+
+    @cached_property
+    def _blends(self) -> Blends:
+        return Blends(self.reference.levels[:, self.reference.markers], self.reference.classifier)
+
+
 class AdaptedModel:
-    """Labels each cell with the help of its pool."""
+    """Labels each cell with the help of the neighbourhood that it falls into. It keeps none of the sample's levels."""
 
-    plain: PlainModel
-    features: Conversion
-    """The markers, then the query's variable genes."""
-    weights: Floats
-    """Features x (types, then the pools' axes, then padding): one product serves both."""
-    precisions: Floats
-    blends: Blends
-    pools: Pools
-    log_priors: Floats
-    """Pools x types."""
-    similarity: Floats
-    """For each pool; NaN if no cell of the sample stayed in it."""
+    def __init__(self, plain: PlainModel, survey: Survey, n_cells: int, n_jobs: int | None) -> None:
+        reference, classifier = plain.reference, survey.classifier
+        # Searching the whole sample is a little steadier, and in a large batch would cost more than reading it.
+        anchors = np.arange(len(survey.calls))
+        if n_cells > _FULL_SEARCH_CELLS:
+            anchors = choose_anchors(survey.own_graph, survey.n_detected)
+        self.plain, self.reference = plain, reference
+        self._weights = calibration.WEIGHTS["together"]
+        self._features = reference.conversion.narrowed(survey.features)
+        self._soup, self._log_priors = survey.soup, survey.log_priors[anchors]
+        self._blends = Blends(reference.levels[:, reference.markers], classifier)
+        self._anchors = Anchors(
+            survey.embedding.origin,
+            survey.embedding.places[anchors],
+            survey.radii[anchors],
+            survey.calls[anchors],
+            len(reference.levels),
+        )
+        similarity, self._same_tissue = judge_sample(survey, self._weights["similarity"], n_jobs)
+        self._similarity = similarity[anchors]
+        self._distinctness = (survey.own_graph @ distinctness(survey.log_likelihoods, survey.calls))[anchors]
+        self._fits = survey.fits[anchors]
 
-    def __call__(self, cells: Block) -> Verdicts:
-        logs = logged(self.features(cells))
-        products, energies, cell_lengths = kernels.products(logs.arrays, self.weights, self.precisions)
-        n_types = self.log_priors.shape[1]
-        pools = self.pools.nearest(products[:, n_types : n_types + self.pools.axes.shape[1]], cell_lengths)
-        log_likelihoods = self.plain.classifier.log_likelihoods(products[:, :n_types], energies)
-        probabilities = probabilities_of(log_likelihoods + self.log_priors[pools])
-        similarity = np.where(energies > 0, self.similarity[pools], np.nan)
-        blends = self.blends.find(log_likelihoods, partial(_dense, logs))
-        outside = _outsiders(log_likelihoods, self.log_priors.argmax(axis=1)[pools], blends) | np.isnan(similarity)
-        alone = np.flatnonzero(outside & (energies > 0))
-        similarity[alone] = self.plain.judge(cells, alone, probabilities)
-        return Verdicts(probabilities, similarity, blends)
+        # One product gives a cell's length along each centroid, and its place among the anchors.
+        n_variable = len(survey.features) - len(reference.markers)
+        both = np.hstack([np.pad(classifier.weights, ((0, n_variable), (0, 0))), survey.embedding.axes])
+        self._both = np.ascontiguousarray(np.pad(both, ((0, 0), (0, -both.shape[1] % _VECTOR_WIDTH))), np.float32)
+        self._precisions = np.pad(classifier.precisions, (0, n_variable))
 
+    def __call__(self, cells: Block) -> Matches:
+        levels, n_types = self._features(cells), len(self.reference.levels)
+        products, energies, lengths = kernels.products(logged(levels).arrays, self._both, self._precisions)
+        log_likelihoods = self.reference.classifier.log_likelihoods(products[:, :n_types], energies)
+        places = self._anchors.places(products[:, n_types:], lengths)
+        nearest, distances = self._anchors.nearest(places)
+        counts = depths(levels, self.reference.total)
+        counts *= (energies > 0) & ~self._soup.is_empty(levels, counts)
+        calls = Calls.of(log_likelihoods + self._log_priors[nearest], counts)
 
-def adapt(plain: PlainModel, sample: Sample, rng: np.random.Generator) -> PlainModel | AdaptedModel:
-    """Pool the sample, move the centroids towards it, and judge each pool."""
-    n_markers = len(plain.markers)
-    genes = np.concatenate([plain.markers, variable_genes(sample, plain.markers)])
-    features = plain.conversion.narrowed(genes)
-    cells = sample.table(genes)
-    energies = plain.classifier.energies(cells[:, :n_markers])
-    usable = np.flatnonzero(energies)
-    if len(usable) < 2:
-        return plain
-    if len(usable) < len(cells):
-        cells, energies = cells[usable], energies[usable]
-    on_markers = cells[:, :n_markers]
+        hosts, is_anchor, in_reach = self._anchors.hosts(places, calls.nearest, nearest, distances)
+        # The sample's components are blind to a population that it lacks, which shows as a faint match instead.
+        is_faint = distinctness(log_likelihoods, calls.nearest) < FAINT * self._distinctness[hosts]
+        familiar = is_anchor | (in_reach & ~is_faint)
+        similarity = self._similarity[hosts]
+        measures = calls.measures() | relative_fit(log_likelihoods, calls.nearest, self._fits[hosts])
+        confidence = probability(self._weights["confidence"], measures | {"known": log_odds(similarity)})
 
-    log_likelihoods = plain.classifier.log_likelihoods(on_markers @ plain.weights, energies)
-    pools = Pools.find(cells, len(np.unique(log_likelihoods.argmax(axis=1))), rng)
-    pool_of, n_pools = pools.nearest(cells @ pools.axes, lengths(cells)), len(pools.centres)
-    log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
-    for _ in range(ROUNDS):
-        adapted = plain.classifier.adapted(on_markers, probabilities_of(log_likelihoods + log_priors[pool_of]))
-        weights = adapted.weights()
-        log_likelihoods = plain.classifier.log_likelihoods(on_markers @ weights, energies)
-        log_priors = _log_priors(log_likelihoods, pool_of, n_pools)
-
-    types, members = log_priors.argmax(axis=1), np.full(len(sample), -1)
-    blends = Blends(plain.levels[:, plain.markers], adapted)
-    outside = _outsiders(log_likelihoods, types[pool_of], blends.find(log_likelihoods, cells.__getitem__))
-    members[usable] = np.where(outside, -1, pool_of)
-    similarity = _judge_pools(plain, sample, members, types)
-    n_variable = len(genes) - n_markers
-    both = np.hstack([np.pad(weights, ((0, n_variable), (0, 0))), pools.axes])
-    both = np.pad(both, ((0, 0), (0, -both.shape[1] % _VECTOR_WIDTH)))
-    precisions = np.pad(plain.classifier.precisions, (0, n_variable))
-    return AdaptedModel(plain, features, np.ascontiguousarray(both), precisions, blends, pools, log_priors, similarity)
+        blends, unfamiliar = self._blends.find(log_likelihoods, levels), ~familiar & (counts > 0)
+        if len(alone := np.flatnonzero(unfamiliar | (blends & (similarity < 0.5)))):
+            similarity[alone], confidence[alone] = self.plain.judge(cells, calls, alone, self._same_tissue)
+        return calls.matches(similarity, confidence, blends, unfamiliar, with_scores=self.plain.with_scores)
 
 
-def _log_priors(log_likelihoods: Floats, pools: Positions, n_pools: int) -> Floats:
-    """Pools x types: how common each type is in each pool, by two steps of expectation-maximisation."""
-    log_priors = np.zeros((n_pools, log_likelihoods.shape[1]), np.float32)
-    for _ in range(2):
-        counts = sums_by_pool(probabilities_of(log_likelihoods + log_priors[pools]), pools, n_pools)
-        log_priors = np.log(counts + 1 / counts.shape[1])
-    return log_priors
-
-
-def _outsiders(log_likelihoods: Floats, pool_types: Positions, blends: Positions) -> Flags:
-    """The cells that do not take their pool's score: those of another type, and blends."""
-    outside = log_likelihoods.max(axis=1) - log_likelihoods[np.arange(len(pool_types)), pool_types] > STRANGER_GAP
-    outside[blends] = True
-    return outside
-
-
-def _dense(logs: Rows, cells: Positions) -> Floats:
-    return logs.take(cells).to_dense(np.float32)
-
-
-def _judge_pools(plain: PlainModel, sample: Sample, pool_of: Positions, types: Positions) -> Floats:
-    filled, similarity = np.unique(pool_of[pool_of >= 0]), np.full(len(types), np.nan)
-    if len(filled):
-        pools = Profiles.of(sample, positions_in(filled, len(types) + 1)[pool_of], types[filled])
-        similarity[filled] = similarity_together(Comparison(pools, plain.expectations(plain.levels, pools.levels)))
-    return similarity
+def relative_fit(log_likelihoods: Floats, calls: Positions, of_neighbors: Floats) -> Measures:
+    """How much better than its neighbours a cell is explained by its call."""
+    return {"fit": np.log((log_likelihoods[np.arange(len(calls)), calls] + 0.5) / (of_neighbors + 0.5))}

@@ -1,0 +1,186 @@
+"""Fit the marker method's weights: `python -m benchmarks.calibrate` rewrites its `weights.json`.
+
+It needs the studies in `benchmarks.tasks.DATA`, and takes a few minutes. The forms below were chosen by leaving out one
+tissue at a time; `python -m benchmarks.left_out` scores them in that way.
+"""
+
+import json
+import logging
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from benchmarks.lessons import lessons
+from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._expression.matching import match_genes
+from scanpy_scmap._projection.markers import calibration
+from scanpy_scmap._projection.markers.calibration import log_odds, probability
+from scanpy_scmap._projection.markers.cells import Sample
+from scanpy_scmap._projection.markers.droplets import depths
+from scanpy_scmap._projection.markers.measures import measure_neighborhoods
+from scanpy_scmap._projection.markers.models import Calls, PlainModel, relative_fit
+from scanpy_scmap._projection.markers.reference import PANEL_GENES, SharedReference
+from scanpy_scmap._projection.markers.survey import Survey
+
+# For each probability, the tests that must all be passed, and the measures that each one weighs.
+FORMS = {
+    "together": {
+        "similarity": {
+            "tissue": ["query.kept", "query.higher", "query.rival", "query.gained", "query.promise"],
+            "type": [
+                *("best.kept", "best.higher", "best.gained", "type.kept", "type.contrast", "type.gained"),
+                *("within.lenient_kept", "within.lenient_gained", "within.higher"),
+            ],
+            "population": ["best.support", "within.lenient_lost", "within.lenient_switched_on", "within.unadapted"],
+        },
+        "confidence": {"right": ["known", "call", "fit", "depth"]},
+    },
+    "alone": {
+        "similarity": {"type": ["kept", "higher", "gained", "call"]},
+        "confidence": {"right": ["known", "call", "depth"]},
+    },
+}
+# The weight of each kind of lesson: of its known and its unknown cells in the similarity, and of all in the confidence.
+KINDS = pd.DataFrame(
+    {
+        "transfer": (1.0, 0.25, 1.0),
+        "pure": (0.25, 0.04, 0.1),
+        "close": (0.2, 0, 0.05),
+        "stressed": (0.15, 0, 0.05),
+        "shallow": (0.07, 0, 0.15),
+        "panel": (0.06, 0.02, 0.15),
+        "joined": (0.04, 0, 0),
+        "missing": (0.1, 0.4, 0.15),
+        "replaced": (0, 0.1, 0),
+        "narrow": (0.08, 0.05, 0.05),
+        "small": (0.03, 0.1, 0),
+        "foreign": (0, 0.45, 0.03),
+    },
+    index=["known", "unknown", "confidence"],
+).T
+CELLS_PER_LESSON = 60
+"""Of the known cells, and of the unknown ones."""
+WRONG_LABELS = 0.02
+PENALTY = 0.002
+
+
+def observe_all():
+    """The measures and the truth of some cells of every lesson, for each way of judging them."""
+    with ProcessPoolExecutor() as pool:
+        tables = [table for table in pool.map(_observe, lessons(), chunksize=12) if table is not None]
+    return pd.concat(tables, keys=range(len(tables)), names=["lesson", "cell"]).reset_index()
+
+
+def fit_weights(cells, without=None):
+    """The content of `weights.json`, from the lessons in which the tissue `without` plays no part."""
+    cells, weights = cells[(cells["reference_tissue"] != without) & (cells["query_tissue"] != without)], {}
+    for way, forms in FORMS.items():
+        own = cells[cells["way"] == way]
+        by_kind = KINDS.loc[own["kind"]]
+        shares = np.where(own["is_known"], by_kind["known"], by_kind["unknown"])
+        importance = shares * _balanced(own, 1 / own["n_drawn"], ["kind", "is_known"])
+        similarity = _fit(forms["similarity"], own, own["is_known"], importance)
+        own = own.assign(known=log_odds(probability(similarity, own)))
+        importance = by_kind["confidence"].to_numpy() * _balanced(own, own["share"] / own["n_drawn"], ["kind"])
+        weights[way] = {
+            "similarity": similarity,
+            "confidence": _fit(forms["confidence"], own, own["is_right"], importance),
+        }
+    return weights
+
+
+def _observe(lesson):
+    logging.disable()
+    with warnings.catch_warnings(action="ignore"), single_threaded_blas:
+        query, index = lesson.build()
+        expression = read_expression(query, InputOptions(n_jobs=1))
+        match = match_genes(expression.genes, index.genes)
+        if len(match.found) < PANEL_GENES:
+            return None
+        expression = expression.aligned(match)
+        reference = SharedReference(index, match.found, expression)
+        by_way = {"together": _together(reference, expression), "alone": _alone(reference, expression)}
+    truth = query.obs["label"].astype(object).reset_index(drop=True)
+    is_known = truth.isin(index.types) & (lesson.kind != "foreign")
+    is_unknown = ~is_known & (
+        truth.isin(lesson.hidden) if lesson.hidden else truth.notna() | (lesson.kind == "foreign")
+    )
+    about = {"kind": lesson.kind, "reference_tissue": lesson.tissues[0], "query_tissue": lesson.tissues[1]}
+    tables = []
+    for way, table in by_way.items():
+        is_right = is_known[table.index] & (truth[table.index] == index.types[table.pop("nearest")])
+        for group in (is_known, is_unknown):
+            if len(cells := table.assign(is_known=is_known, is_right=is_right)[group[table.index]]) >= 5:
+                drawn = cells.sample(min(len(cells), CELLS_PER_LESSON), random_state=0)
+                share = group.sum() / (is_known | is_unknown).sum()
+                tables.append(drawn.assign(way=way, n_drawn=len(drawn), share=share, **about))
+    return pd.concat(tables) if tables else None
+
+
+def _together(reference, expression):
+    sample = Sample.load(expression, reference.conversion)
+    survey = Survey.of(reference, sample, np.random.default_rng(0))
+    counts = depths(sample.on_genes(survey.features), reference.total)[survey.usable]
+    measures = Calls.of(survey.log_likelihoods + survey.log_priors, counts).measures()
+    measures |= measure_neighborhoods(survey, np.arange(len(counts)), 1)
+    measures |= relative_fit(survey.log_likelihoods, survey.calls, survey.fits)
+    return pd.DataFrame(measures | {"nearest": survey.calls}, index=np.flatnonzero(survey.usable))
+
+
+def _alone(reference, expression):
+    model = PlainModel(reference, with_scores=False)
+
+    def observe(block, cells):
+        calls = model.classify(model.markers(block))[1]
+        measures = model.measure(block, calls, np.arange(len(block))) | {"nearest": calls.nearest}
+        return pd.DataFrame(measures, index=range(cells.start, cells.stop))[calls.counts > 0]
+
+    return pd.concat(expression.map(observe))
+
+
+def _balanced(cells, weights, groups):
+    """Weights that add up to 1 in each group, where a tissue counts by the root of its lessons."""
+    keys = [cells[name] for name in groups]
+    weights = weights / np.sqrt(weights.groupby([*keys, cells["reference_tissue"]]).transform("sum"))
+    return (weights / weights.groupby(keys).transform("sum")).to_numpy()
+
+
+def _fit(tests, cells, outcomes, importance):
+    """Maximum likelihood for a product of logistic models, with a penalty on the standardised weights."""
+    outcomes, importance = outcomes.to_numpy(float), importance / importance.sum()
+    means, deviations = (
+        [getattr(cells[names].astype(float), moment)() for names in tests.values()] for moment in ("mean", "std")
+    )
+    designs = [
+        np.column_stack([np.ones(len(cells)), (cells[mean.index] - mean) / deviation])
+        for mean, deviation in zip(means, deviations, strict=True)
+    ]
+    is_slope = np.concatenate([np.arange(design.shape[1]) > 0 for design in designs])
+    cuts = np.flatnonzero(~is_slope)[1:]
+
+    def loss(weights):
+        passes = [expit(design @ own) for design, own in zip(designs, np.split(weights, cuts), strict=True)]
+        product = (1 - 2 * WRONG_LABELS) * np.prod(passes, axis=0)
+        chances = WRONG_LABELS + product
+        value = -importance @ np.log(np.where(outcomes, chances, 1 - chances))
+        slopes = importance * (chances - outcomes) / (chances * (1 - chances)) * product
+        gradient = np.concatenate([(slopes * (1 - own)) @ design for design, own in zip(designs, passes, strict=True)])
+        return value + PENALTY * np.square(weights[is_slope]).sum() / 2, gradient + PENALTY * weights * is_slope
+
+    fitted = np.split(minimize(loss, 2.0 * ~is_slope, jac=True, method="L-BFGS-B").x, cuts)
+    return {
+        test: {"intercept": round(own[0] - own[1:] @ (mean / deviation), 3), **(own[1:] / deviation).round(3).to_dict()}
+        for test, own, mean, deviation in zip(tests, fitted, means, deviations, strict=True)
+    }
+
+
+if __name__ == "__main__":
+    path = Path(calibration.__file__).with_name("weights.json")
+    path.write_text(json.dumps(fit_weights(observe_all()), indent=2) + "\n")
+    print(f"Wrote {path}.")

@@ -1,0 +1,70 @@
+"""Fitting the classifier to a query: its neighbours inform each cell, and its cells inform the centroids."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from scanpy_scmap._types import Floats
+
+from .cells import lengths, unit_length
+from .classifier import Classifier, probabilities_of
+
+ROUNDS = 4
+PULL = 0.35
+"""How far a type's centroid moves towards its cells in the query."""
+STRAY_SHARE = 0.07
+"""The prior that a cell is of a type that none of its neighbours has."""
+RARE_SHARE = 0.2
+"""Of the size of the commonest type."""
+
+_HALF_PULL_CELLS = 10
+
+
+def adapt(plain: Classifier, cells: Floats, graph: sparse.csr_array) -> tuple[Classifier, Floats, Floats]:
+    """From cells x markers of logs: the adapted classifier, and cells x types of log-likelihoods and log priors."""
+    energies, cell_lengths = np.square(cells) @ plain.precisions, lengths(cells)
+
+    def classify(classifier: Classifier) -> tuple[Floats, Floats]:
+        log_likelihoods = classifier.log_likelihoods(cells @ classifier.weights, energies)
+        return log_likelihoods, _log_priors(log_likelihoods, graph)
+
+    classifier, scores = plain, classify(plain)
+    first, sizes = probabilities_of(np.add(*scores)), probabilities_of(scores[0]).sum(axis=0)
+    # A type that the query hardly has learns only from its first cells, or it could recruit a whole population.
+    is_common = np.square(np.minimum(sizes / (RARE_SHARE * sizes.max()), 1))
+    for _ in range(ROUNDS):
+        weights = probabilities_of(np.add(*scores)) * (is_common + (1 - is_common) * first)
+        found = unit_length((weights / cell_lengths[:, None]).T @ cells)
+        classifier = _moved(plain, found, weights.sum(axis=0), float(cell_lengths.mean()))
+        scores = classify(classifier)
+    return classifier, *scores
+
+
+def _log_priors(log_likelihoods: Floats, graph: sparse.csr_array) -> Floats:
+    """How common each type is around each cell, by two steps of expectation-maximisation."""
+    log_priors, stray = np.zeros_like(log_likelihoods), STRAY_SHARE / log_likelihoods.shape[1]
+    for _ in range(2):
+        probabilities = probabilities_of(log_likelihoods + log_priors)
+        shares = probabilities.mean(axis=0)
+        # In a sorted query, neighbours are only those with the same noise, so the whole query speaks instead.
+        purity = np.square(shares).sum()
+        log_priors = np.log(graph @ probabilities + stray) + 2 * purity**2 * np.log(shares + stray)
+    return log_priors
+
+
+def _moved(plain: Classifier, found: Floats, sizes: Floats, length: float) -> Classifier:
+    """With each centroid moved towards the direction `found` for its cells; less so where they are few.
+
+    How one type differs from the reference, by platform or treatment, is no evidence between the others.
+    So each type's difference becomes a factor of the noise, once the query has several types.
+    """
+    trust = sizes / (sizes + _HALF_PULL_CELLS)
+    centroids = unit_length(plain.centroids + PULL * trust[:, None] * (found - plain.centroids))
+    shares = trust**2 / np.square(trust).sum()
+    concentration = np.square(shares).sum()
+    differences = found - plain.centroids * np.vecdot(found, plain.centroids)[:, None]
+    differences *= length * (1 - concentration) / (1 + concentration) * np.sqrt(shares)[:, None]
+    return replace(plain, centroids=centroids, factors=np.hstack([plain.factors, differences[shares > 1e-6].T]))

@@ -1,0 +1,34 @@
+"""From measures to probabilities, by the weights that `python -m benchmarks.calibrate` fits."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+
+import numpy as np
+from scipy.special import expit, logit
+
+from scanpy_scmap._types import Floats
+
+from .measures import Measures
+
+WEIGHTS = json.loads(files(__package__).joinpath("weights.json").read_text("utf-8"))
+"""For cells judged `together` and `alone`, the tests behind their `similarity` and their `confidence`."""
+
+_SUREST = 1e-4
+
+
+def probability(tests: Mapping[str, Mapping[str, float]], measures: Measures) -> Floats:
+    """The chance of passing every test."""
+    return np.prod([passing(test, measures) for test in tests.values()], axis=0)
+
+
+def passing(test: Mapping[str, float], measures: Measures) -> Floats:
+    """A test is a logistic model: an intercept, and a weight for some measures."""
+    return expit(sum(weight * (1 if name == "intercept" else measures[name]) for name, weight in test.items()))
+
+
+def log_odds(probabilities: Floats) -> Floats:
+    """Bounded, since no model is ever that sure."""
+    return logit(np.clip(probabilities, _SUREST, 1 - _SUREST))

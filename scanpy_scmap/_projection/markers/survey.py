@@ -1,0 +1,107 @@
+"""A sample of one batch, classified with the help of its neighbourhoods."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._types import Flags, Floats, Positions
+
+from . import kernels
+from .adaptation import adapt
+from .cells import Sample, largest, lengths, logged
+from .classifier import Classifier
+from .comparison import PSEUDOCOUNT, Comparison, Expectations, Profiles
+from .droplets import Soup, depths
+from .neighbors import Embedding, among_own_type, variable_genes
+from .reference import SharedReference
+
+N_NEW_GENES = 100
+"""How many of the genes that are highest above every type's level join the comparison."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Every array has a row for each of the sample's cells, without its empty droplets."""
+
+    soup: Soup
+    usable: Flags
+    """Which of the sample's barcodes these are."""
+    features: Positions
+    """The markers, then the query's variable genes."""
+    embedding: Embedding
+    radii: Floats
+    graph: sparse.csr_array
+    classifier: Classifier
+    plain_log_likelihoods: Floats
+    log_likelihoods: Floats
+    log_priors: Floats
+    calls: Positions
+    own_graph: sparse.csr_array
+    """The neighbours that have the cell's own call."""
+    n_detected: Positions
+    """How many markers each cell shows."""
+    expected: Expectations
+    cells: Rows
+    """Levels of the genes of `expected`."""
+    steps: Floats
+    """What one count adds to each neighbourhood's mean."""
+
+    @classmethod
+    def of(cls, reference: SharedReference, sample: Sample, rng: np.random.Generator) -> Survey | None:
+        """None if fewer than two cells show a marker."""
+        markers = sample.on_genes(reference.markers)
+        plain = reference.log_likelihoods(logged(markers))
+        counts = depths(markers, reference.total)
+        soup = Soup.of(markers, counts, reference.total, reference.levels[:, reference.markers], plain.argmax(axis=1))
+        usable = (np.diff(markers.indptr) > 0) & ~soup.is_empty(markers, counts)
+        if usable.sum() < 2:
+            return None
+        sample, plain = sample.take(usable), plain[usable]
+
+        features = np.concatenate([reference.markers, variable_genes(sample, reference.markers)])
+        new = (sample.moments.means + PSEUDOCOUNT) / (reference.levels.max(axis=0) + PSEUDOCOUNT)
+        own = np.setdiff1d(np.append(features, largest(new.astype(np.float32), N_NEW_GENES)), reference.compared)
+
+        logs = logged(sample.on_genes(features)).to_dense(np.float32)
+        embedding = Embedding.of(logs / lengths(logs)[:, None], len(np.unique(plain.argmax(axis=1))), rng)
+        graph, radii = embedding.neighbors(sample.n_jobs)
+        classifier, log_likelihoods, log_priors = adapt(reference.classifier, logs[:, : len(reference.markers)], graph)
+        calls = (log_likelihoods + log_priors).argmax(axis=1)
+        own_graph = among_own_type(graph, calls)
+        return cls(
+            soup=soup,
+            usable=usable,
+            features=features,
+            embedding=embedding,
+            radii=radii,
+            graph=graph,
+            classifier=classifier,
+            plain_log_likelihoods=plain,
+            log_likelihoods=log_likelihoods,
+            log_priors=log_priors,
+            calls=calls,
+            own_graph=own_graph,
+            n_detected=np.diff(markers.indptr)[usable],
+            expected=reference.expectations(own),
+            cells=sample.on_genes(np.append(reference.compared, own)),
+            steps=own_graph.power(2) @ sample.steps(),
+        )
+
+    def sizes(self, cells: Positions) -> Positions:
+        """How many of these cells have each call."""
+        return np.bincount(self.calls[cells], minlength=len(self.expected.levels))
+
+    @property
+    def fits(self) -> Floats:
+        """Each neighbourhood's mean log-likelihood of its call."""
+        return self.own_graph @ self.log_likelihoods[np.arange(len(self.calls)), self.calls]
+
+    def compare(self, cells: Positions) -> Comparison:
+        """The mean of each cell's neighbours of its own call, beside that type."""
+        weights = Rows.from_scipy(self.own_graph).take(cells)
+        levels = kernels.weighted_means(weights.arrays, self.cells.arrays, self.cells.n_columns)
+        return Comparison(Profiles(levels, self.calls[cells], self.steps[cells]), self.expected)
