@@ -45,7 +45,7 @@ class Soup:
     @classmethod
     def of(cls, markers: Rows, counts: Floats, total: float, levels: Floats, calls: Positions) -> Soup:
         """From the sample's marker levels, counts and nearest types, and the types' `levels` of the markers."""
-        shares = np.bincount(calls, counts, len(levels)) / max(counts.sum(), 1)
+        shares = np.bincount(calls, counts, len(levels)) / max(float(counts.sum()), 1.0)
         soup = counts @ markers.to_scipy() + 1e-9
         # Types are taken relative to their mixture, so that the platform's effect on a gene cancels.
         ratios = (levels + PSEUDOCOUNT) / (shares @ levels + PSEUDOCOUNT)

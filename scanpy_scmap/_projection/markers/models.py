@@ -10,7 +10,7 @@ import numpy as np
 from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._expression.expression import Conversion
 from scanpy_scmap._projection.labelling import Matches
-from scanpy_scmap._types import Flags, Floats, Positions
+from scanpy_scmap._types import Array, Flags, Floats, Positions
 
 from . import calibration, kernels
 from .blends import Blends
@@ -65,7 +65,8 @@ class Calls:
         self, similarity: Floats, confidence: Floats, blends: Flags, unfamiliar: Flags, *, with_scores: bool
     ) -> Matches:
         """The results, with those of cells without signal blanked."""
-        has_signal, per_cell = self.counts > 0, {}
+        has_signal = self.counts > 0
+        per_cell: dict[str, Array] = {}
         nearest, seconds = (np.where(has_signal, types, -1).astype(np.int32) for types in (self.nearest, self.seconds))
         confidence = np.where(blends, confidence / 2, confidence)
         similarity, confidence = (np.where(has_signal, p, np.nan).astype(np.float64) for p in (similarity, confidence))
