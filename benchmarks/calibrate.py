@@ -32,34 +32,38 @@ from scanpy_scmap._projection.markers.survey import Survey
 FORMS = {
     "together": {
         "similarity": {
-            "tissue": ["query.kept", "query.higher", "query.rival", "query.gained", "query.promise"],
+            "tissue": ["query.spared", "query.higher", "query.rival", "query.gained"],
             "type": [
-                *("best.kept", "best.higher", "best.gained", "type.kept", "type.contrast", "type.gained"),
-                *("within.lenient_kept", "within.lenient_gained", "within.higher"),
+                *("best.kept", "best.gained", "type.kept", "type.contrast", "type.gained"),
+                *("within.lenient_kept", "within.lenient_gained", "within.lenient_higher"),
             ],
-            "population": ["best.support", "within.lenient_lost", "within.lenient_switched_on", "within.unadapted"],
+            "population": [
+                *("best.support", "within.lenient_lost", "within.lenient_switched_on", "within.unadapted"),
+                "odd.lenient_gained",
+            ],
         },
         "confidence": {"right": ["known", "call", "fit", "depth"]},
     },
     "alone": {
-        "similarity": {"type": ["kept", "higher", "gained", "call"]},
+        "similarity": {"type": ["kept", "higher", "gained", "call", "spread"]},
         "confidence": {"right": ["known", "call", "depth"]},
     },
 }
 # The weight of each kind of lesson: of its known and its unknown cells in the similarity, and of all in the confidence.
 KINDS = pd.DataFrame(
     {
-        "transfer": (1.0, 0.25, 1.0),
-        "pure": (0.25, 0.04, 0.1),
-        "close": (0.2, 0, 0.05),
-        "stressed": (0.15, 0, 0.05),
+        "transfer": (1.0, 0.45, 1.0),
+        "species": (0.15, 0.03, 0.1),
+        "pure": (0.35, 0.04, 0.1),
+        "close": (0.3, 0, 0.05),
+        "stressed": (0.25, 0, 0.05),
         "shallow": (0.07, 0, 0.15),
         "panel": (0.06, 0.02, 0.15),
         "joined": (0.04, 0, 0),
-        "missing": (0.1, 0.4, 0.15),
+        "missing": (0.1, 0.6, 0.15),
         "replaced": (0, 0.1, 0),
         "narrow": (0.08, 0.05, 0.05),
-        "small": (0.03, 0.1, 0),
+        "small": (0.03, 0.15, 0),
         "foreign": (0, 0.45, 0.03),
     },
     index=["known", "unknown", "confidence"],
@@ -126,11 +130,11 @@ def _observe(lesson):
 def _together(reference, expression):
     sample = Sample.load(expression, reference.conversion)
     survey = Survey.of(reference, sample, np.random.default_rng(0))
-    counts = depths(sample.on_genes(survey.features), reference.total)[survey.usable]
+    counts = depths(sample.on_genes(survey.features), reference.total)[survey.rows]
     measures = Calls.of(survey.log_likelihoods + survey.log_priors, counts).measures()
     measures |= measure_neighborhoods(survey, np.arange(len(counts)), 1)
     measures |= relative_fit(survey.log_likelihoods, survey.calls, survey.fits)
-    return pd.DataFrame(measures | {"nearest": survey.calls}, index=np.flatnonzero(survey.usable))
+    return pd.DataFrame(measures | {"nearest": survey.calls}, index=survey.rows)
 
 
 def _alone(reference, expression):

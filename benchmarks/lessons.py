@@ -63,18 +63,22 @@ JOINED = [
 ]
 OTHER_TISSUES = [
     ("brain_darmanis", "marrow_triana"),
+    ("brain_darmanis", "pancreas_segerstolpe"),
     ("brain_darmanis", "pbmc_zheng"),
     ("cortex_mop", "pbmc_3k"),
     ("cortex_zeisel", "pancreas_segerstolpe"),
+    ("cortex_zeisel_550", "marrow_paul_b"),
     ("cortex_zeisel_550", "tumour_headneck_puram"),
     ("embryo_goolam", "brain_darmanis"),
     ("embryo_yan", "pbmc_3k"),
+    ("interneurons_tasic", "pancreas_baron_mouse"),
     ("lines_celseq2", "pancreas_baron"),
     ("lines_celseq2", "pbmc_kang_ctrl"),
     ("marrow_paul_a", "pancreas_baron_mouse"),
     ("pancreas_baron", "interneurons_tasic"),
     ("pancreas_baron", "lines_dropseq"),
     ("pancreas_segerstolpe", "cortex_mop"),
+    ("pancreas_xin", "pbmc_zheng"),
     ("pbmc_3k", "cortex_zeisel_550"),
     ("pbmc_3k", "lines_celseq2"),
     ("pbmc_zheng", "cortex_seqfish"),
@@ -94,7 +98,7 @@ _TISSUES = {
     "tumours": ("tumour",),
 }
 _HIDDEN_TYPES, _LEAST_HIDDEN_CELLS, _LEAST_SORTED_CELLS = 4, 10, 20
-_CELLS = {"transfer": 2_000, "small": 400, "pure": 500, "close": 500, "foreign": 500}
+_CELLS = {"transfer": 2_000, "species": 2_000, "small": 400, "pure": 500, "close": 500, "foreign": 500}
 
 
 @dataclass(frozen=True)
@@ -155,7 +159,9 @@ def lessons():
 
 
 def _variations(plain, rng):
-    yield plain
+    # Embryos of two species switch on their genomes at different stages, so their labels agree in name only.
+    across_species = _is_human(plain.reference) != _is_human(plain.query) and not plain.query.startswith("embryo")
+    yield replace(plain, kind="species") if across_species else plain
     query, known = read(plain.query), set(read(plain.reference).obs[plain.column].dropna())
     sizes = query.obs[plain.column].value_counts().loc[lambda sizes: sizes.index.isin(known)].sort_index()
     sizes //= 1 + (plain.reference == plain.query)
@@ -174,6 +180,10 @@ def _variations(plain, rng):
     if query.X.dtype.kind == "i" and min(query.n_vars, read(plain.reference).n_vars) >= 2_000:
         yield from (replace(plain, kind=kind) for kind in ("shallow", "stressed"))
         yield replace(plain, kind="panel", hidden=tuple(hidden[-1:]))
+
+
+def _is_human(name):
+    return np.mean(read(name).var_names.str.isupper()) > 0.5
 
 
 def _sibling(index, name):

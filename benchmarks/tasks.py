@@ -41,6 +41,15 @@ CLOSE_TYPES = [
     ("pancreas_segerstolpe", "pancreas_baron", "label", ("alpha", "gamma")),
     ("lines_celseq2", "lines_dropseq", "label", ("H1975", "HCC827")),
 ]
+# A reference, the study from which some of its types are taken instead, and the query.
+TWO_PLATFORMS = [
+    ("pbmc_zheng", "pbmc_kang_ctrl", "pbmc_3k"),
+    ("pbmc_kang_ctrl", "pbmc_zheng", "pbmc_3k"),
+    ("pbmc_kang_ctrl", "pbmc_3k", "pbmc_zheng"),
+    ("pancreas_segerstolpe", "pancreas_baron", "pancreas_baron"),
+    ("pancreas_baron", "pancreas_segerstolpe", "pancreas_segerstolpe"),
+    ("pancreas_segerstolpe", "pancreas_baron", "pancreas_baron_mouse"),
+]
 RARE_TYPES = [
     ("pbmc_3k", "pbmc_zheng", ("B", "myeloid")),
     ("pbmc_zheng", "pbmc_3k", ("B", "myeloid")),
@@ -192,6 +201,30 @@ def with_treated_cells(adata):
     return ad.concat([adata, _labelled("pbmc_kang_stim", "label")], index_unique="-")
 
 
+def with_types_of(other, types, join):
+    """Takes these types from the even cells of another study instead."""
+
+    def change(adata):
+        theirs = only(*types)(_labelled(other, "label")[::2])
+        return ad.concat([where("label", types, invert=True)(adata), theirs], join=join, index_unique="-")
+
+    return change
+
+
+def odd_cells(adata):
+    return adata[1::2].copy()
+
+
+def spots(adata):
+    """Sums of five cells, in which no lineage has two thirds of the counts."""
+    members = np.random.default_rng(0).integers(adata.n_obs, size=(5, 600))
+    x = sum(adata.X[cells] for cells in members)
+    lineages = pd.get_dummies(adata.obs["label"].astype(str).replace({"CD8 T": "CD4 T", "NK": "CD4 T"})).to_numpy()
+    counts = (lineages * np.asarray(adata.X.sum(axis=1)))[members].sum(axis=0)
+    x = x[counts.max(axis=1) < 2 / 3 * counts.sum(axis=1)]
+    return ad.AnnData(x, obs={"label": ["spot"] * x.shape[0]}, var=adata.var)
+
+
 def _pairs(*, same_tissue):
     return [(a, b) for a, b in permutations(STUDIES, 2) if (tissue(a) == tissue(b)) == same_tissue]
 
@@ -214,6 +247,10 @@ def altered_references():
         yield Task("10 reference cells a type", a, b, reference_change=ten_cells_of())
         if read(a).X.dtype.kind == "i":
             yield Task("reference thinned to 10%", a, b, reference_change=thinned)
+    for a, other, b in TWO_PLATFORMS:
+        for seed, join in enumerate(["inner", "outer"] * 2):
+            types = np.random.default_rng(seed).choice(shared_types(a, other), 2, replace=False)
+            yield Task(f"two platforms, {join} join", a, b, "label", with_types_of(other, types, join), odd_cells)
     for a, b, column, types in CLOSE_TYPES:
         yield Task("two close types", a, b, column, only(*types), only(*types))
         yield Task("two close types, gene factors", a, b, column, only(*types), then(only(*types), platform(1)))
@@ -244,6 +281,7 @@ def hidden_types():
 
 def unknown_cells():
     for a, b, types in RARE_TYPES:
+        yield Task("spots of five cells", a, b, query_change=spots, unknown=True)
         for name in types:
             yield Task("10 cells of an unknown type", a, b, query_change=ten_cells_of(name), unknown=name)
     for a, b in PAIRS:

@@ -23,6 +23,19 @@ def simulate(sizes, *, seed=0, depth=3_000, platform=0.0, tissue=0):
     return _counts(rng, depth * levels / levels.sum(axis=1, keepdims=True), [f"type {n}" for n in numbers])
 
 
+def families(n_cells, *, seed=0, platform=0.0):
+    """120 types in 30 families. Siblings share 40 markers, and each has 12 of its own."""
+    rng, fixed = np.random.default_rng(seed), np.random.default_rng(0)
+    levels = np.tile(fixed.lognormal(0, 1.5, 5_000), (120, 1))
+    for family in np.split(levels, 30):
+        family[:, fixed.choice(5_000, 40)] = fixed.lognormal(3, 0.5, 40)
+    for own in levels:
+        own[fixed.choice(5_000, 12)] = fixed.lognormal(2.7, 0.5, 12)
+    levels *= rng.lognormal(0, platform, 5_000)
+    numbers = np.repeat(np.arange(120), n_cells)
+    return _counts(rng, 3_000 * (levels / levels.sum(axis=1, keepdims=True))[numbers], [f"type {n}" for n in numbers])
+
+
 def mixtures(first, second, n_cells):
     """Cells that are half of one simulated data set's mean and half of another's."""
     mean = sum(np.asarray(adata.X.mean(axis=0)) for adata in (first, second)) / 2
@@ -31,5 +44,5 @@ def mixtures(first, second, n_cells):
 
 def _counts(rng, means, labels):
     obs = pd.DataFrame({"label": pd.Categorical(labels)}, index=[f"cell{i}" for i in range(len(labels))])
-    var = pd.DataFrame(index=[f"GENE{gene}" for gene in range(N_GENES)])
+    var = pd.DataFrame(index=[f"GENE{gene}" for gene in range(means.shape[1])])
     return ad.AnnData(sparse.csr_matrix(rng.poisson(means).astype(np.float32)), obs=obs, var=var)

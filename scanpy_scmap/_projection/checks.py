@@ -12,11 +12,11 @@ from scanpy_scmap._expression.genes import first_rows
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._messages import control, warn
+from scanpy_scmap._projection.markers.twins import twin_types
 
 from .engine import default_threshold, label_cells, make_labeller
 from .index import Index
 from .labelling import REASONS, Settings
-from .markers.twins import twin_types
 
 _SELF_CHECK_CELLS, _LISTED_PAIRS = 128, 5
 _ADVICE = {

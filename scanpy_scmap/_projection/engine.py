@@ -14,7 +14,7 @@ from scanpy_scmap._arguments import UNNAMED
 from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.matching import MIN_GENES, GeneMatch, match_genes
+from scanpy_scmap._expression.matching import GeneMatch, match_genes
 from scanpy_scmap._messages import prefixed
 from scanpy_scmap._projection.cells.transfer import transfer
 
@@ -71,11 +71,6 @@ def default_threshold(method: str) -> float:
 
 def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
     """Prepare `index` for `query`."""
-    n_shared = len(match.found)
-    if settings.min_genes is None and index.method == "markers" and markers.PANEL_GENES <= n_shared < MIN_GENES:
-        markers.check_panel(index, match.found)
-    else:
-        match.require(n_shared, settings.min_genes)
     return _KINDS[index.method].make_labeller(index, query.aligned(match), match, settings)
 
 

@@ -13,7 +13,7 @@ from scanpy_scmap._projection.markers import kernels
 from scanpy_scmap._projection.markers.cells import Sample, excess_variances, largest, logged
 from scanpy_scmap._projection.markers.classifier import Classifier, choose_markers
 from scanpy_scmap._projection.markers.comparison import _median_of_others
-from scanpy_scmap._projection.markers.neighbors import N_NEIGHBORS, Anchors, Embedding
+from scanpy_scmap._projection.markers.neighbors import LEAST_NEIGHBORS, Anchors, Embedding
 from tests.helpers import dense, with_matrix
 from tests.simulated_types import simulate
 
@@ -102,8 +102,8 @@ def test_neighbors_and_anchors_match_a_plain_search():
     rng = np.random.default_rng(0)
     places, others = (rng.standard_normal((n, 6), np.float32) for n in (700, 300))
     origin, calls, wanted_calls = np.zeros(6, np.float32), rng.integers(3, size=700), rng.integers(4, size=300)
-    graph, radii = Embedding(np.eye(6), origin, places).neighbors(n_jobs=2)
-    np.testing.assert_array_equal(graph.indices.reshape(700, -1), cdist(places, places).argsort()[:, :N_NEIGHBORS])
+    graph, radii = Embedding(np.eye(6), origin, places).neighbors(n_types=30, n_jobs=2)
+    np.testing.assert_array_equal(graph.indices.reshape(700, -1), cdist(places, places).argsort()[:, :LEAST_NEIGHBORS])
     np.testing.assert_allclose(graph.sum(axis=1), 1, rtol=1e-5)
 
     anchors, distances = Anchors(origin, places, radii, calls, 4), cdist(others, places, "sqeuclidean")

@@ -99,7 +99,7 @@ def test_cells_between_types_are_ambiguous():
     with without_advice():
         scm.tl.annotate(query, reference, "label", adapt=False, store_scores=True)
     result, scores = query.obs, np.sort(query.obsm["scmap_similarities"])
-    np.testing.assert_array_equal(result["scmap_reason"] == "ambiguous", scores[:, -1] < 1.5 * scores[:, -2])
+    np.testing.assert_array_equal(result["scmap_reason"] == "ambiguous", scores[:, -1] < 2 * scores[:, -2])
     assert result["scmap_ambiguous"][:100].any()
     assert result["scmap_confidence"][:100].median() < result["scmap_confidence"][100:].min()
     assert result["scmap_similarity"].min() > 0.5

@@ -1,6 +1,7 @@
 """The confidence of `tl.annotate`, and the kinds of input on which a label is easily wrong."""
 
 import warnings
+from itertools import permutations
 
 import anndata as ad
 import numpy as np
@@ -12,7 +13,7 @@ import scanpy_scmap as scm
 from scanpy_scmap._projection.markers import sampling
 from tests.containers import in_container
 from tests.helpers import DATA, assert_same_labels, dataset, dense, projected, with_matrix, without_advice
-from tests.simulated_types import N_GENES, marker_names, simulate
+from tests.simulated_types import N_GENES, families, marker_names, simulate
 
 KNOWN = dict.fromkeys(range(4), 60)
 
@@ -145,6 +146,63 @@ def test_a_type_of_one_cell_draws_none_of_its_siblings():
     reference = simulate(KNOWN, seed=1)
     reference.obs["label"] = ["stray", *reference.obs["label"][1:]]
     assert share_right(simulate(KNOWN, platform=0.5), scm.tl.index_markers(reference, "label", out=True)) == 1
+
+
+def test_a_missing_sibling_is_noticed_among_many_types():
+    reference, query, hidden = (
+        families(20, seed=1),
+        families(27, seed=2, platform=0.4),
+        [f"type {n}" for n in range(0, 120, 12)],
+    )
+    index = scm.tl.index_markers(reference[~reference.obs["label"].isin(hidden)].copy(), "label", out=True)
+    labels, is_hidden = labels_of(query, index), query.obs["label"].isin(hidden)
+    assert np.mean(labels[is_hidden] == "unassigned") > 0.7
+    assert np.mean((labels == query.obs["label"])[~is_hidden]) > 0.98
+
+
+@pytest.mark.parametrize("join", ["inner", "outer"])
+def test_types_from_the_querys_platform_draw_no_other_cells(join):
+    query = simulate(KNOWN, seed=2, platform=1.2)
+    theirs = simulate({0: 60, 1: 60}, seed=1)[:, np.arange(N_GENES) % 10 < (7 if join == "outer" else 10)]
+    reference = ad.concat([theirs, query[120::2]], join=join, index_unique="-")
+    assert share_right(query, scm.tl.index_markers(reference, "label", out=True)) > 0.98
+
+
+def test_the_markers_of_absent_types_still_count_against_an_unknown_one():
+    query, reference = dataset("pbmc_kang_ctrl"), dataset("pbmc_3k")
+    index = scm.tl.index_markers(reference[reference.obs["label"] != "myeloid"].copy(), "label", out=True)
+    assert np.mean(labels_of(query, index)[query.obs["label"] == "myeloid"] == "unassigned") > 0.95
+
+
+def test_spots_of_several_cells_get_no_type(index):
+    cells, members = simulate(KNOWN, platform=0.5), np.random.default_rng(0).integers(240, size=(5, 400))
+    n_of_commonest = np.eye(4)[members // 60].sum(axis=0).max(axis=1)
+    labels = labels_of(ad.AnnData(sum(cells.X[some] for some in members), var=cells.var), index)
+    assert np.mean(labels[n_of_commonest == 2] == "unassigned") > 0.8
+
+
+def test_a_sorted_query_gets_the_labels_that_its_cells_get_among_others():
+    query, index = dataset("pbmc_zheng"), scm.tl.index_markers(dataset("pbmc_3k"), "label", out=True)
+    is_cd8 = (query.obs["label"] == "CD8 T").to_numpy()
+    among_others, alone = labels_of(query, index)[is_cd8], labels_of(query[is_cd8].copy(), index)
+    assert np.mean(alone[among_others == "CD8 T"] == "CD4 T") < 0.1
+
+
+def test_a_sorted_query_on_a_faint_panel_is_not_shared_out_among_the_types():
+    query = simulate({0: 300}, platform=1.0, depth=600)[:, np.r_[:120:15, 1:120:15, 120:160]].copy()
+    index = scm.tl.index_markers(simulate(dict.fromkeys(range(8), 40), seed=1), "label", out=True)
+    with without_advice():
+        result = projected(query, index)
+    assert np.mean((result["scmap_nearest"] == "type 0") & ~result["scmap_ambiguous"]) > 0.9
+
+
+def test_nine_in_ten_cells_with_a_confidence_of_nine_tenths_are_right():
+    pairs = [*permutations(["pbmc_3k", "pbmc_zheng", "pbmc_kang_ctrl"], 2), ("pancreas_segerstolpe", "pancreas_baron")]
+    queries = [dataset(query) for _, query in pairs]
+    for (reference, _), query in zip(pairs, queries, strict=True):
+        scm.tl.annotate(query, dataset(reference), "label")
+    cells = pd.concat(query.obs for query in queries).query("0.85 < scmap_confidence < 0.95")
+    assert 0.85 < np.mean(cells["scmap_nearest"].astype(str) == cells["label"].astype(str)) < 0.97
 
 
 def test_mouse_cells_are_labelled_from_human_ones():

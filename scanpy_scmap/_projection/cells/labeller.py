@@ -29,6 +29,7 @@ _BYTES_PER_NEIGHBOR = 32  # a row and a cosine, twice while the blocks are joine
 def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
     """Prepare the reference cells for a query that is aligned to their genes."""
     assert index.cells is not None
+    match.require(len(match.found), settings.min_genes)
     require_memory(
         query.n_obs * settings.n_neighbors * _BYTES_PER_NEIGHBOR,
         f"{settings.n_neighbors:,} neighbours for each of {query.n_obs:,} cells",

@@ -31,6 +31,7 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
     The paper uses only features that some cell expresses. A sample tells which those probably
     are, so that the query is read twice only if a later cell expresses another.
     """
+    match.require(len(match.found), settings.min_genes)
     conversion = query.as_log(like=index.scale)
     used = match.found
     filters_zeros = settings.flavor == "paper" and query.n_obs >= ZERO_FILTER_FROM_CELLS

@@ -29,7 +29,7 @@ def adapt(plain: Classifier, cells: Floats, graph: sparse.csr_array) -> tuple[Cl
 
     def classify(classifier: Classifier) -> tuple[Floats, Floats]:
         log_likelihoods = classifier.log_likelihoods(cells @ classifier.weights, energies)
-        return log_likelihoods, _log_priors(log_likelihoods, graph)
+        return log_likelihoods, local_priors(log_likelihoods, graph)
 
     classifier, scores = plain, classify(plain)
     first, sizes = probabilities_of(np.add(*scores)), probabilities_of(scores[0]).sum(axis=0)
@@ -43,7 +43,7 @@ def adapt(plain: Classifier, cells: Floats, graph: sparse.csr_array) -> tuple[Cl
     return classifier, *scores
 
 
-def _log_priors(log_likelihoods: Floats, graph: sparse.csr_array) -> Floats:
+def local_priors(log_likelihoods: Floats, graph: sparse.csr_array) -> Floats:
     """How common each type is around each cell, by two steps of expectation-maximisation."""
     log_priors, stray = np.zeros_like(log_likelihoods), STRAY_SHARE / log_likelihoods.shape[1]
     for _ in range(2):
@@ -65,6 +65,12 @@ def _moved(plain: Classifier, found: Floats, sizes: Floats, length: float) -> Cl
     centroids = unit_length(plain.centroids + PULL * trust[:, None] * (found - plain.centroids))
     shares = trust**2 / np.square(trust).sum()
     concentration = np.square(shares).sum()
+    # Types that share out one population all find its direction. Taking that for noise would leave no signal.
+    variety = min(_variance(found, shares) / _variance(plain.centroids, shares), 1)
     differences = found - plain.centroids * np.vecdot(found, plain.centroids)[:, None]
-    differences *= length * (1 - concentration) / (1 + concentration) * np.sqrt(shares)[:, None]
+    differences *= variety * length * (1 - concentration) / (1 + concentration) * np.sqrt(shares)[:, None]
     return replace(plain, centroids=centroids, factors=np.hstack([plain.factors, differences[shares > 1e-6].T]))
+
+
+def _variance(directions: Floats, shares: Floats) -> float:
+    return max(1 - float(np.square(shares @ directions).sum()), 1e-6)

@@ -18,8 +18,11 @@ LEAST_SHARE = 0.25
 """A blend has at least this much of each type's own markers."""
 LEAST_GAIN = 1.0
 """By how much a second type must raise the log-likelihood."""
+SPOT_SHARE = 0.2
+"""With more mixtures than this, a query is taken to hold spots."""
 
 _OWN_FOLD = 8  # a marker is one type's own if it is this many times higher than in the other
+_PRIOR_CELLS = 50  # so that a few odd cells make no query one of spots
 _CELLS_AT_ONCE = 256
 
 
@@ -32,20 +35,38 @@ class Blends:
         self._correlations = (products / np.maximum(products.diagonal(), 1e-12)[:, None]).astype(np.float32)
         self._scales = 1 / np.sqrt(np.maximum(1 - np.square(self._correlations), 1e-3))
 
-    def find(self, log_likelihoods: Floats, cells: Rows) -> Flags:
-        """Which cells are blends, given their levels with the markers first."""
+    def find(self, log_likelihoods: Floats, cells: Rows, *, in_spots: bool = False) -> Flags:
+        """Which cells are blends, given their levels with the markers first. Among spots, less evidence will do."""
+        lesser, greater = self._shares(log_likelihoods, cells, 0 if in_spots else LEAST_GAIN)
+        return _is_mixed(lesser, greater) if in_spots else lesser > LEAST_SHARE
+
+    def are_spots(self, log_likelihoods: Floats, cells: Rows) -> bool:
+        """Whether these barcodes are mixtures as a rule."""
+        n_mixed = np.count_nonzero(_is_mixed(*self._shares(log_likelihoods, cells, LEAST_GAIN)))
+        return bool(n_mixed > SPOT_SHARE * (len(cells) + _PRIOR_CELLS))
+
+    def _shares(self, log_likelihoods: Floats, cells: Rows, least_gain: float) -> Floats:
+        """The lesser and the greater share of the two types; zeros where the second gains too little."""
         every, first = np.arange(len(cells)), log_likelihoods.argmax(axis=1)
         # The root of a log-likelihood is the cell's length along that centroid.
         along = np.sqrt(log_likelihoods)
         beyond = (along - self._correlations[first] * along[every, first, None]) * self._scales[first]
         second = beyond.argmax(axis=1)
-        suspects, blends = np.flatnonzero(beyond[every, second] > np.sqrt(LEAST_GAIN)), np.zeros(len(cells), np.bool_)
+        suspects, shares = (
+            np.flatnonzero(beyond[every, second] > np.sqrt(least_gain)),
+            np.zeros((2, len(cells)), np.float32),
+        )
         for part in chunks(len(suspects), _CELLS_AT_ONCE):
             some = suspects[part]
             levels = cells.take(some).to_dense(np.float32)[:, : self._levels.shape[1]]
             one, other = self._levels[first[some]], self._levels[second[some]]
-            blends[some] = np.minimum(_share(levels, one, other), _share(levels, other, one)) > LEAST_SHARE
-        return blends
+            shares[:, some] = np.sort([_share(levels, one, other), _share(levels, other, one)], axis=0)
+        return shares
+
+
+def _is_mixed(lesser: Floats, greater: Floats) -> Flags:
+    """Several cells dilute each other, so the shares are taken relative to each other."""
+    return lesser > np.clip(greater / 5, LEAST_SHARE / 3, LEAST_SHARE)
 
 
 def _share(levels: Floats, own: Floats, other: Floats) -> Floats:

@@ -86,6 +86,10 @@ class Sample:
         parts = thread_map(lambda rows: rows.select(selection).rescaled(dtype=np.float32), self.blocks, self.n_jobs)
         return Rows.stack(list(parts))
 
+    def n_genes(self) -> Positions:
+        """How many genes each cell shows."""
+        return np.concatenate([np.diff(rows.indptr) for rows in self.blocks])
+
     def steps(self) -> Floats:
         """What one count is worth in each cell, taken to be its smallest value."""
         return np.concatenate([kernels.smallest(rows.data, rows.indptr) for rows in self.blocks])
@@ -97,6 +101,14 @@ class Sample:
             add_sums(table, sums.places, sums.sums)
         log_means, squares, means = table.T / len(self)
         return GeneMoments(means, log_means, squares - log_means**2)
+
+    @cached_property
+    def excess(self) -> Floats:
+        """For each gene, the variance of its logs that counting noise does not explain."""
+        excess, moments = np.zeros(len(self.moments.means), np.float32), self.moments
+        if len(shown := np.flatnonzero(moments.log_means)) > 1:
+            excess[shown] = excess_variances(moments.log_means[shown], moments.log_variances[shown])
+        return excess
 
 
 def logged(levels: Rows) -> Rows:

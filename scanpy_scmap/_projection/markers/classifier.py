@@ -69,6 +69,10 @@ class Classifier:
         noise = NOISE * within.mean() * (0.4 + 0.6 * within / within.mean() + 0.3 * levels / levels.mean())
         return cls(centroids, 1 / noise, factors)
 
+    def narrowed(self, markers: Positions) -> Classifier:
+        """On some of its markers."""
+        return Classifier(unit_length(self.centroids[:, markers]), self.precisions[markers], self.factors[markers])
+
     @cached_property
     def weights(self) -> Floats:
         """Markers x types. A cell's product with them is its length along each centroid, in units of noise."""

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scanpy_scmap._types import Floats, Positions
+from scanpy_scmap._types import Flags, Floats, Positions
 
 PSEUDOCOUNT = 0.5
 """Levels below this, in 10,000, count as off."""
@@ -33,9 +33,13 @@ class Profiles:
 
 
 class Expectations:
-    """What each type should show, as types x genes."""
+    """What each type should show, as types x genes. Genes that are not `heeded` read as zero on both sides."""
 
-    def __init__(self, levels: Floats, leeways: Floats, n_signature_genes: int = SIGNATURE_GENES) -> None:
+    def __init__(
+        self, levels: Floats, leeways: Floats, n_signature_genes: int = SIGNATURE_GENES, *, heeded: Flags | bool = True
+    ) -> None:
+        self.heeded = np.float32(1) * heeded
+        levels = levels * self.heeded
         self.levels, self.leeways = levels, leeways
         self.backgrounds = _median_of_others(levels)
         contrasts = (levels + PSEUDOCOUNT) / (self.backgrounds + PSEUDOCOUNT)
@@ -57,10 +61,11 @@ class Comparison:
         self.log_wanted = self.log(self.wanted)
 
         # A few dominant genes can shift a cell's total, so the scale is taken from all expressed genes.
-        ratios = self.log(profiles.levels) - self.log_wanted
-        expressed = (profiles.levels + self.wanted > 2 * self.floors).astype(np.float32)
+        levels = profiles.levels * expected.heeded
+        ratios = self.log(levels) - self.log_wanted
+        expressed = (levels + self.wanted > 2 * self.floors).astype(np.float32)
         n_expressed = np.maximum(expressed.sum(axis=1), 1)
-        self.levels = profiles.levels * np.exp(-np.vecdot(ratios, expressed) / n_expressed)[:, None]
+        self.levels = levels * np.exp(-np.vecdot(ratios, expressed) / n_expressed)[:, None]
         self.logs = self.log(self.levels)
         self.residuals = self.logs - self.log_wanted
         self.spreads = np.sqrt(np.vecdot(self.residuals * expressed, self.residuals) / n_expressed)[:, None]

@@ -18,19 +18,20 @@ from scanpy_scmap._projection.index import Index
 from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
 from scanpy_scmap._types import Positions
 
+from .cells import Sample
 from .evidence import evidence_record
 from .models import AdaptedModel, PlainModel
-from .reference import SharedReference
+from .platforms import LEAST_RISE, varying_genes
+from .reference import PANEL_GENES, SharedReference, require_genes
 from .sampling import draw_sample, missed_stretches, sample_size
 from .survey import Survey
-
-THRESHOLD = 0.5
 
 Models = dict[int, PlainModel | AdaptedModel]
 
 
 def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
     """Choose markers among the shared genes, and learn from a sample of each batch."""
+    require_genes(index, match, settings.min_genes)
     with single_threaded_blas:
         plain = PlainModel(SharedReference(index, match.found, query), with_scores=settings.store_scores)
     # One seed for all, so that a batch gets the labels that it would get as a query of its own.
@@ -89,16 +90,27 @@ def _fit(
 def _fit_batch(
     index: Index, batch: Expression, plain: PlainModel, settings: Settings, seed: int, missed: Positions
 ) -> PlainModel | AdaptedModel:
-    size = sample_size(len(index.types))
-    sample = draw_sample(batch, plain.reference.conversion, size, missed, seed)
-    if settings.batches is not None and len(measured := plain.reference.measured_in(sample)) < len(
-        plain.reference.shared
-    ):
-        plain = PlainModel(SharedReference(index, measured, batch), with_scores=plain.with_scores)
-        sample = draw_sample(batch, plain.reference.conversion, size, missed, seed)
-    survey = Survey.of(plain.reference, sample, np.random.default_rng(seed)) if settings.adapt else None
-    del sample
-    return plain if survey is None else AdaptedModel(plain, survey, batch.n_obs, batch.matrix.n_jobs)
+    draw = partial(draw_sample, batch, size=sample_size(len(index.types)), missed=missed, seed=seed)
+
+    def on_genes(genes: Positions) -> tuple[PlainModel, Sample]:
+        reference = SharedReference(index, genes, batch)
+        return PlainModel(reference, with_scores=settings.store_scores), draw(reference.conversion)
+
+    def adapted(plain: PlainModel, sample: Sample) -> AdaptedModel | None:
+        survey = Survey.of(plain.reference, sample, np.random.default_rng(seed))
+        return None if survey is None else AdaptedModel(plain, survey, batch.n_obs, batch.matrix.n_jobs)
+
+    sample = draw(plain.reference.conversion)
+    if settings.batches is not None and len(genes := plain.reference.measured_in(sample)) < len(plain.reference.shared):
+        plain, sample = on_genes(genes)
+    if not settings.adapt or (model := adapted(plain, sample)) is None:
+        return plain
+    if model.is_misled and len(genes := varying_genes(plain.reference, sample)) >= PANEL_GENES:
+        del sample
+        other = adapted(*on_genes(genes))
+        if other and not other.holds_spots and other.mean_similarity > model.mean_similarity + LEAST_RISE:
+            return other
+    return model
 
 
 def _members(batches: Positions | None, n_cells: int) -> dict[int, Positions]:

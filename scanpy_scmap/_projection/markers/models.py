@@ -14,18 +14,18 @@ from scanpy_scmap._types import Array, Flags, Floats, Positions
 
 from . import calibration, kernels
 from .blends import Blends
-from .calibration import log_odds, probability
+from .calibration import THRESHOLD, confidence_of, log_odds, probability
 from .cells import chunks, logged
 from .classifier import distinctness, lead, probabilities_of
 from .comparison import Comparison, Profiles
 from .droplets import depths
-from .measures import CELLS_AT_ONCE, Context, Measures, measure
+from .measures import CELLS_AT_ONCE, Context, Measures, joined, measure
 from .neighbors import Anchors, choose_anchors
 from .reference import SharedReference
 from .studies import judge_sample
 from .survey import Survey
 
-LEAST_ODDS = 1.5
+LEAST_ODDS = 2
 """A cell is ambiguous unless its likeliest type is this many times as likely as the next."""
 FAINT = 0.4
 """A cell whose call is less distinct than this share of its neighbours' is judged alone."""
@@ -56,10 +56,10 @@ class Calls:
         leads, seconds = lead(log_posteriors, nearest)
         return cls(probabilities_of(log_posteriors), nearest, seconds, leads, counts)
 
-    def measures(self) -> Measures:
+    def measures(self, which: Positions | slice = slice(None)) -> Measures:
         """The log odds of the `call`, and the `depth` of the cell, up to where more counts add nothing."""
-        best = np.clip(self.probabilities.max(axis=1), 1 - _SUREST_CALL, _SUREST_CALL)
-        return {"call": log_odds(best), "depth": np.log(np.clip(self.counts, 1, _DEEP_COUNTS))}
+        best = np.clip(self.probabilities[which].max(axis=1), 1 - _SUREST_CALL, _SUREST_CALL)
+        return {"call": log_odds(best), "depth": np.log(np.clip(self.counts[which], 1, _DEEP_COUNTS))}
 
     def matches(
         self, similarity: Floats, confidence: Floats, blends: Flags, unfamiliar: Flags, *, with_scores: bool
@@ -104,7 +104,7 @@ class PlainModel:
         """The similarity and confidence of some cells, each on its own evidence."""
         measures = self.measure(cells, calls, which)
         similarity = same_tissue * probability(self._weights["similarity"], measures)
-        return similarity, probability(self._weights["confidence"], measures | {"known": log_odds(similarity)})
+        return similarity, confidence_of(self._weights["confidence"], measures, similarity)
 
     def measure(self, cells: Block, calls: Calls, which: Positions) -> Measures:
         """Compare some cells with their nearest types."""
@@ -114,8 +114,7 @@ class PlainModel:
             levels = rows.take(np.arange(part.start, part.stop)).to_dense(np.float32)
             fit = Comparison(Profiles(levels, calls.nearest[which[part]], steps[part]), expected)
             parts.append(measure(fit, calls.seconds[which[part]], context))
-        of_calls = {name: values[which] for name, values in calls.measures().items()}
-        return of_calls | {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return calls.measures(which) | joined(parts)
 
     @cached_property
     def _compared(self) -> Conversion:
@@ -134,12 +133,12 @@ class AdaptedModel:
         # Searching the whole sample is a little steadier, and in a large batch would cost more than reading it.
         anchors = np.arange(len(survey.calls))
         if n_cells > _FULL_SEARCH_CELLS:
-            anchors = choose_anchors(survey.own_graph, survey.n_detected)
+            anchors = choose_anchors(survey.own_graph, survey.calls, survey.n_detected)
         self.plain, self.reference = plain, reference
         self._weights = calibration.WEIGHTS["together"]
         self._features = reference.conversion.narrowed(survey.features)
         self._soup, self._log_priors = survey.soup, survey.log_priors[anchors]
-        self._blends = Blends(reference.levels[:, reference.markers], classifier)
+        self._blends = survey.blends
         self._anchors = Anchors(
             survey.embedding.origin,
             survey.embedding.places[anchors],
@@ -148,7 +147,8 @@ class AdaptedModel:
             len(reference.levels),
         )
         similarity, self._same_tissue = judge_sample(survey, self._weights["similarity"], n_jobs)
-        self._similarity = similarity[anchors]
+        self._similarity, self.mean_similarity = similarity[anchors], float(similarity.mean())
+        self.is_misled, self.holds_spots = survey.is_misled, survey.holds_spots
         self._distinctness = (survey.own_graph @ distinctness(survey.log_likelihoods, survey.calls))[anchors]
         self._fits = survey.fits[anchors]
 
@@ -174,10 +174,11 @@ class AdaptedModel:
         familiar = is_anchor | (in_reach & ~is_faint)
         similarity = self._similarity[hosts]
         measures = calls.measures() | relative_fit(log_likelihoods, calls.nearest, self._fits[hosts])
-        confidence = probability(self._weights["confidence"], measures | {"known": log_odds(similarity)})
+        confidence = confidence_of(self._weights["confidence"], measures, similarity)
 
-        blends, unfamiliar = self._blends.find(log_likelihoods, levels), ~familiar & (counts > 0)
-        if len(alone := np.flatnonzero(unfamiliar | (blends & (similarity < 0.5)))):
+        blends = self._blends.find(log_likelihoods, levels, in_spots=self.holds_spots)
+        unfamiliar = ~familiar & (counts > 0)
+        if len(alone := np.flatnonzero(unfamiliar | (blends & (similarity < THRESHOLD)))):
             similarity[alone], confidence[alone] = self.plain.judge(cells, calls, alone, self._same_tissue)
         return calls.matches(similarity, confidence, blends, unfamiliar, with_scores=self.plain.with_scores)
 

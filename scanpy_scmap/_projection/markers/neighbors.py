@@ -12,13 +12,14 @@ from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Flags, Floats, Positions
 
 from . import kernels
-from .cells import Sample, chunks, excess_variances, largest
+from .cells import Sample, chunks, largest
 from .directions import main_directions
 
-N_NEIGHBORS = 24
+LEAST_NEIGHBORS, MOST_NEIGHBORS = 18, 32
+"""Between these, a neighbourhood is a fifth of the average type."""
 N_VARIABLE_GENES = 500
-N_ANCHORS = 1_000
-DIMENSIONS, MOST_DIMENSIONS = 30, 80
+N_ANCHORS, ANCHORS_PER_CALL = 1_000, 30
+DIMENSIONS, MOST_DIMENSIONS = 30, 120
 REACH = 3.0
 """A neighbour's weight falls by e when its squared distance grows by this many times that of the second nearest."""
 FAR = 2.5
@@ -31,13 +32,9 @@ _CELLS_AT_ONCE = 128  # their distances stay in the cache
 
 def variable_genes(sample: Sample, markers: Positions) -> Positions:
     """Genes beside the markers that vary more than others of their level: unknown types show in these."""
-    means, variances = sample.moments.log_means, sample.moments.log_variances
-    genes = np.flatnonzero(means)
-    if len(genes) < 2:
-        return genes[:0]
-    excess = excess_variances(means[genes], variances[genes])
-    excess[np.isin(genes, markers)] = 0
-    return genes[largest(excess.astype(np.float32), N_VARIABLE_GENES)]
+    excess = sample.excess.copy()
+    excess[markers] = 0
+    return largest(excess, N_VARIABLE_GENES)
 
 
 @dataclass(frozen=True)
@@ -67,10 +64,11 @@ class Embedding:
         axes = directions * scales[:, None]
         return cls(axes, middle @ axes, units @ directions)
 
-    def neighbors(self, n_jobs: int | None) -> tuple[sparse.csr_array, Floats]:
+    def neighbors(self, n_types: int, n_jobs: int | None) -> tuple[sparse.csr_array, Floats]:
         """Cells x cells of weights that add up to 1; and each cell's mean squared distance from its neighbours."""
         n_cells = len(self.places)
-        search = partial(_nearest, self.places, _lifted(self.places), min(N_NEIGHBORS, n_cells))
+        k = min(max(n_cells // (5 * n_types), LEAST_NEIGHBORS), MOST_NEIGHBORS, n_cells)
+        search = partial(_nearest, self.places, _lifted(self.places), k)
         found = list(thread_map(search, chunks(n_cells, 2 * _CELLS_AT_ONCE), n_jobs))
         members, distances = (np.concatenate(parts) for parts in zip(*found, strict=True))
         # The scale is each cell's own, so that a rare population does not borrow from a common one.
@@ -93,9 +91,9 @@ def among_own_type(graph: sparse.csr_array, calls: Positions) -> sparse.csr_arra
     return own
 
 
-def choose_anchors(own_graph: sparse.csr_array, n_detected: Positions) -> Positions:
+def choose_anchors(own_graph: sparse.csr_array, calls: Positions, n_detected: Positions) -> Positions:
     """A share of the cells, and those with few of them for neighbours. Neighbourhoods overlap, so these serve all."""
-    share = min(N_ANCHORS / len(n_detected), 1)
+    share = np.clip(ANCHORS_PER_CALL / np.bincount(calls)[calls], min(N_ANCHORS / len(calls), 1), 1)
     drawn = n_detected * _GOLDEN_RATIO % 1 < share  # as good as random, and the same in any query that holds the cell
     return np.flatnonzero(drawn | (own_graph @ drawn.astype(np.float32) < 0.4 * share))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.matching import MIN_GENES, GeneMatch
 from scanpy_scmap._messages import control
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Floats, Positions
@@ -42,6 +43,8 @@ class SharedReference:
         self.means = means.mean(axis=0, dtype=np.float64)
         self.total = float(self.means.sum())
         self.levels = typical_levels(means, log_means)
+        self.variances = log_means.var(axis=0)
+        """Of each gene's mean log, among the types."""
         self.markers = choose_markers(log_means, variances)
         if not self.total or not len(self.markers):
             raise ValueError(
@@ -53,7 +56,7 @@ class SharedReference:
         self.compared = self._compared_genes()
         """The markers first."""
         moments = zip(log_means[:, self.compared], variances[:, self.compared], strict=True)
-        self._marks_a_state = marks_a_state(index.genes)[shared]
+        self._genes = index.genes
         self._leeways = (LEEWAY * np.sqrt(np.maximum([excess_variances(*own) for own in moments], 0))).astype(
             np.float32
         )
@@ -75,8 +78,7 @@ class SharedReference:
     def expectations(self, more_genes: Positions) -> Expectations:
         """On the compared genes, followed by some others."""
         genes, leeways = np.append(self.compared, more_genes), np.pad(self._leeways, ((0, 0), (0, len(more_genes))))
-        leeways[:, self._marks_a_state[genes]] = np.inf
-        return Expectations(self.levels[:, genes], leeways)
+        return Expectations(self.levels[:, genes], leeways, heeded=~marks_a_state(self._genes.take(self.shared[genes])))
 
     def log_likelihoods(self, logs: Rows) -> Floats:
         """Cells x types, from the cells' log levels on the markers."""
@@ -99,8 +101,12 @@ class SharedReference:
         return self.shared[shown] if is_cut and np.count_nonzero(shown) >= PANEL_GENES else self.shared
 
 
-def check_panel(index: Index, shared: Positions) -> None:
+def require_genes(index: Index, match: GeneMatch, min_genes: int | None) -> None:
     """Refuse few genes, unless they tell the types apart."""
+    shared = match.found
+    if min_genes is not None or not PANEL_GENES <= len(shared) < MIN_GENES:
+        match.require(len(shared), min_genes)
+        return
     log_means, variances = (index.per_gene[f"marker_{name}"][shared] for name in ("log_means", "log_variances"))
     n_telling = np.count_nonzero(np.ptp(log_means, axis=1) > _TELLING_EFFECT * np.sqrt(variances.mean(axis=1) + 0.1))
     if n_telling < PANEL_GENES:

@@ -25,6 +25,7 @@ LEAST_CONTRAST = 0.4
 
 _LEAST_CELLS, _PROBES = 10, 32
 _DOUBTFUL = 0.7
+_SMOOTHING_STEPS = 2
 
 
 def judge_sample(survey: Survey, tests: Mapping[str, Mapping[str, float]], n_jobs: int | None) -> tuple[Floats, float]:
@@ -35,6 +36,9 @@ def judge_sample(survey: Survey, tests: Mapping[str, Mapping[str, float]], n_job
         apart = measure_neighborhoods(survey, shifted, n_jobs)
         again = probability(tests, apart) * (apart["best.contrast"] > LEAST_CONTRAST)
         similarity[shifted] = np.maximum(similarity[shifted], again)
+    # A population gets one verdict, which then depends less on the cells that were sampled.
+    for _ in range(_SMOOTHING_STEPS):
+        similarity = survey.own_graph @ similarity
     return similarity, float(passing(tests["tissue"], measures)[0])
 
 

@@ -7,20 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._types import Flags, Floats, Positions
+from scanpy_scmap._blocks.rows import Rows, Selection, positions_in
+from scanpy_scmap._types import Floats, Positions
 
 from . import kernels
 from .adaptation import adapt
-from .cells import Sample, largest, lengths, logged
+from .blends import Blends
+from .cells import Sample, evenly, largest, lengths, logged
 from .classifier import Classifier
 from .comparison import PSEUDOCOUNT, Comparison, Expectations, Profiles
 from .droplets import Soup, depths
 from .neighbors import Embedding, among_own_type, variable_genes
+from .platforms import misleads
 from .reference import SharedReference
 
 N_NEW_GENES = 100
 """How many of the genes that are highest above every type's level join the comparison."""
+
+_SPOT_PROBES = 500
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Survey:
     """Every array has a row for each of the sample's cells, without its empty droplets."""
 
     soup: Soup
-    usable: Flags
+    rows: Positions
     """Which of the sample's barcodes these are."""
     features: Positions
     """The markers, then the query's variable genes."""
@@ -49,6 +53,10 @@ class Survey:
     """Levels of the genes of `expected`."""
     steps: Floats
     """What one count adds to each neighbourhood's mean."""
+    blends: Blends
+    holds_spots: bool
+    is_misled: bool
+    """Whether the markers tell something else than the types, such as their platforms."""
 
     @classmethod
     def of(cls, reference: SharedReference, sample: Sample, rng: np.random.Generator) -> Survey | None:
@@ -60,21 +68,32 @@ class Survey:
         usable = (np.diff(markers.indptr) > 0) & ~soup.is_empty(markers, counts)
         if usable.sum() < 2:
             return None
-        sample, plain = sample.take(usable), plain[usable]
+        sample, plain, n_detected = sample.take(usable), plain[usable], np.diff(markers.indptr)[usable]
+        # In an order of their own, so that sorting the query changes nothing.
+        order = np.lexsort((plain.max(axis=1), sample.n_genes(), n_detected))
 
         features = np.concatenate([reference.markers, variable_genes(sample, reference.markers)])
         new = (sample.moments.means + PSEUDOCOUNT) / (reference.levels.max(axis=0) + PSEUDOCOUNT)
         own = np.setdiff1d(np.append(features, largest(new.astype(np.float32), N_NEW_GENES)), reference.compared)
 
-        logs = logged(sample.on_genes(features)).to_dense(np.float32)
-        embedding = Embedding.of(logs / lengths(logs)[:, None], len(np.unique(plain.argmax(axis=1))), rng)
-        graph, radii = embedding.neighbors(sample.n_jobs)
-        classifier, log_likelihoods, log_priors = adapt(reference.classifier, logs[:, : len(reference.markers)], graph)
+        genes = np.append(reference.compared, own)
+        cells, plain = sample.on_genes(genes).take(order), plain[order]
+        of_features = Selection.of(positions_in(genes, len(reference.shared))[features], len(genes))
+        logs = logged(cells).select(of_features).to_dense(np.float32)
+        n_types = len(np.unique(plain.argmax(axis=1)))
+        embedding = Embedding.of(logs / lengths(logs)[:, None], n_types, rng)
+        graph, radii = embedding.neighbors(n_types, sample.n_jobs)
+        logs = logs[:, : len(reference.markers)]
+        classifier, log_likelihoods, log_priors = adapt(reference.classifier, logs, graph)
         calls = (log_likelihoods + log_priors).argmax(axis=1)
         own_graph = among_own_type(graph, calls)
+        blends, some = (
+            Blends(reference.levels[:, reference.markers], classifier),
+            evenly(np.arange(len(calls)), _SPOT_PROBES),
+        )
         return cls(
             soup=soup,
-            usable=usable,
+            rows=np.flatnonzero(usable)[order],
             features=features,
             embedding=embedding,
             radii=radii,
@@ -85,10 +104,13 @@ class Survey:
             log_priors=log_priors,
             calls=calls,
             own_graph=own_graph,
-            n_detected=np.diff(markers.indptr)[usable],
+            n_detected=n_detected[order],
             expected=reference.expectations(own),
-            cells=sample.on_genes(np.append(reference.compared, own)),
-            steps=own_graph.power(2) @ sample.steps(),
+            cells=cells,
+            steps=own_graph.power(2) @ sample.steps()[order],
+            blends=blends,
+            holds_spots=blends.are_spots(log_likelihoods[some], cells.take(some)),
+            is_misled=misleads(reference, sample, logs, graph, calls),
         )
 
     def sizes(self, cells: Positions) -> Positions:

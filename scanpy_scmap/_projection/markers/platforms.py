@@ -1,0 +1,59 @@
+"""A reference whose types come from different platforms. Many of its markers then tell the platform, not the type.
+
+The query gives that away: its own populations do not differ in those genes.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from scanpy_scmap._types import Floats, Positions
+
+from .adaptation import local_priors
+from .cells import Sample, largest, lengths
+from .reference import SharedReference
+
+LEAST_GAIN, LEAST_CORRELATION = 1.2, 0.22
+"""By how much a second opinion must explain the query better than the first, and how well in all."""
+LEAST_RISE = 0.1
+"""By how much the mean similarity must rise on the varying genes, for them to be used."""
+VARYING_SHARE = 0.5
+"""A gene is kept if it varies at least this much in the query, relative to the reference's types."""
+
+_SLACK = 0.01  # genes that vary on neither side are kept
+_ABSENT_SHARE, _HIGH_LEVEL, _CUT_SHARE = 0.03, 5, 0.1
+
+
+def varying_genes(reference: SharedReference, sample: Sample) -> Positions:
+    """The shared genes, without those in which the reference's types differ and the sample's cells do not."""
+    means, is_zero = sample.moments.means, reference.levels == 0
+    varies = np.maximum(sample.excess, 0) + _SLACK >= VARYING_SHARE * reference.variances
+    # The markers of a type that the sample lacks must stay, or other cells would pass for that type.
+    kept = varies | (means < _ABSENT_SHARE * reference.levels.max(axis=0))
+    # An outer join fills in zeros for the genes that a platform lacks, the highest among them.
+    is_cut = is_zero[:, means > _HIGH_LEVEL].sum(axis=1) > _CUT_SHARE * np.count_nonzero(means > _HIGH_LEVEL)
+    return reference.shared[kept & ~(is_zero[is_cut].all(axis=0) & is_cut.any())]
+
+
+def misleads(
+    reference: SharedReference, sample: Sample, cells: Floats, graph: sparse.csr_array, calls: Positions
+) -> bool:
+    """Whether the quarter of the markers that vary most in the sample explain it clearly better than all of them.
+
+    `cells` holds the logs of the markers, and `calls` follows from all of them.
+    """
+    ratios = (sample.excess / (reference.variances + _SLACK))[reference.markers]
+    if len(trusted := largest(ratios, len(ratios) // 4)) < 2:
+        return False
+    classifier, logs = reference.classifier.narrowed(trusted), cells[:, trusted]
+    log_likelihoods = classifier.log_likelihoods(logs @ classifier.weights, np.square(logs) @ classifier.precisions)
+    second_opinion = (log_likelihoods + local_priors(log_likelihoods, graph)).argmax(axis=1)
+
+    centroids, scales = reference.classifier.centroids, 1 / lengths(cells)
+    middle = scales @ cells / len(cells)
+    products = cells @ centroids.T * scales[:, None] - centroids @ middle
+    first, second = (products[np.arange(len(cells)), types].mean() for types in (calls, second_opinion))
+    middle_type = np.bincount(second_opinion, minlength=len(centroids)) @ centroids / len(cells)
+    spread = np.sqrt(max(float((1 - middle @ middle) * (1 - middle_type @ middle_type)), 1e-6))
+    return bool(second > max(LEAST_GAIN * first, LEAST_CORRELATION * spread))
