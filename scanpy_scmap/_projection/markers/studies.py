@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from itertools import compress
 
 import numpy as np
+from scipy import sparse
 
 from scanpy_scmap._types import Flags, Floats, Positions
 
@@ -25,7 +26,7 @@ LEAST_CONTRAST = 0.4
 
 _LEAST_CELLS, _PROBES = 10, 32
 _DOUBTFUL = 0.7
-_SMOOTHING_STEPS = 2
+_SMOOTHING_STEPS, _SMOOTHING_RANGE = 2, 0.25
 
 
 def judge_sample(survey: Survey, tests: Mapping[str, Mapping[str, float]], n_jobs: int | None) -> tuple[Floats, float]:
@@ -36,10 +37,16 @@ def judge_sample(survey: Survey, tests: Mapping[str, Mapping[str, float]], n_job
         apart = measure_neighborhoods(survey, shifted, n_jobs)
         again = probability(tests, apart) * (apart["best.contrast"] > LEAST_CONTRAST)
         similarity[shifted] = np.maximum(similarity[shifted], again)
-    # A population gets one verdict, which then depends less on the cells that were sampled.
     for _ in range(_SMOOTHING_STEPS):
-        similarity = survey.own_graph @ similarity
+        similarity = _smoothed(similarity, survey.own_graph)
     return similarity, float(passing(tests["tissue"], measures)[0])
+
+
+def _smoothed(similarity: Floats, graph: sparse.csr_array) -> Floats:
+    """Steadier within a population. Neighbours with another verdict count little, so that a rare one keeps its own."""
+    alike, gaps = graph.copy(), similarity[graph.indices] - np.repeat(similarity, np.diff(graph.indptr))
+    alike.data *= np.exp(-np.square(gaps / _SMOOTHING_RANGE))
+    return alike @ similarity / alike.sum(axis=1)
 
 
 def _shifted_cells(survey: Survey, doubtful: Flags) -> Positions:
