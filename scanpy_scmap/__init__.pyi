@@ -6,4 +6,5 @@ from . import pp as pp
 from . import tl as tl
 from ._messages import ScmapWarning as ScmapWarning
 from ._version import __version__ as __version__
+from .datasets._read import read as read
 from .datasets._read_centroids import read_centroids as read_centroids

@@ -19,6 +19,7 @@ SCALES: tuple[str, ...] = get_args(ScaleName)
 INDEX_KINDS: tuple[str, ...] = get_args(IndexKind)
 DROPOUT_SELECTORS: tuple[str, ...] = get_args(DropoutSelector)
 VARIATION_SELECTORS: tuple[str, ...] = get_args(VariationSelector)
+ORIENTATIONS = ("rows", "columns")
 
 UNNAMED = ""
 """The name of a reference that is not one of several."""

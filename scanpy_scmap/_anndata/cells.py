@@ -21,7 +21,7 @@ from scanpy_scmap._types import Array, Positions
 
 from .columns import in_memory
 from .integrity import damage
-from .slots import field_name
+from .slots import field_name, storable_name
 
 VALUES, NUMBER = "cells", "cell_number"
 
@@ -46,7 +46,8 @@ def cells_alone(key: str, cells: IndexedCells) -> tuple[pd.DataFrame, dict[str, 
     """The `.obs`, the `.obsm` and the colours in `.uns` of an index on its own."""
     obs: dict[str, Any] = {field_name(key, NUMBER): np.arange(len(cells.names), dtype=np.int32)}
     obsm, uns = {field_name(key, VALUES): cells.values}, {}
-    for name, annotation in cells.annotations.items():
+    for source, annotation in cells.annotations.items():
+        name = storable_name(source)
         (obs if annotation.values.ndim == 1 else obsm)[name] = as_column(annotation.values, annotation.categories)
         if annotation.colors is not None:
             uns[f"{name}_colors"] = annotation.colors
@@ -79,10 +80,11 @@ def read_annotations(adata: AnnData, transfer: Any, rows: Positions | None) -> d
     chosen = slice(None) if rows is None else rows
     annotations = {}
     for name in transfer_names(transfer):
-        if name in adata.obs.columns:
-            annotations[name] = _column(adata, name, chosen)
-        elif name in adata.obsm:
-            annotations[name] = _embedding(adata, name, chosen)
+        stored = name if name in adata.obs.columns or name in adata.obsm else storable_name(name)
+        if stored in adata.obs.columns:
+            annotations[name] = _column(adata, stored, chosen)
+        elif stored in adata.obsm:
+            annotations[name] = _embedding(adata, stored, chosen)
         else:
             raise KeyError(
                 f"transfer names {name!r}, which is in neither the reference's .obs ({listing(adata.obs.columns, 20)}) "

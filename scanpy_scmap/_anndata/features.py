@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._expression.expression import Expression
-from scanpy_scmap._expression.genes import Genes, first_rows
+from scanpy_scmap._expression.genes import Genes, as_text, first_rows
 from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._types import Array, Flags, Mask, Positions
 
@@ -58,8 +58,14 @@ def write_features(
     adata: AnnData, key: str, expression: Expression, columns: Mapping[str, Array], record: Mapping[str, Any]
 ) -> None:
     """Replace the selection under `key`."""
-    write_record(adata, key, {_RECORD: dict(record)})
-    write_per_gene(adata, expression, _named(key, columns), remove=[field_name(key, name) for name in _COLUMNS])
+    stale = [field_name(key, name) for name in _written_columns(read_record(adata, key, _RECORD))]
+    write_record(adata, key, {_RECORD: {**record, "columns": as_text(list(columns))}})
+    write_per_gene(adata, expression, _named(key, columns), remove=stale)
+
+
+def _written_columns(record: Mapping[str, Any]) -> Iterable[str]:
+    """Release 0.1 did not list them, and removed any of these names before it wrote."""
+    return record.get("columns", _COLUMNS) if record else ()
 
 
 def features_table(key: str, expression: Expression, columns: Mapping[str, Array]) -> pd.DataFrame:
@@ -82,7 +88,7 @@ def read_features(adata: AnnData, key: str) -> tuple[pd.DataFrame, dict[str, Any
             f"No gene selection is stored under {key!r}. Run pp.dropout_features or pp.variable_features first."
         )
     table = max(tables, key=len)
-    present = [name for name in _COLUMNS if field_name(key, name) in table.columns]
+    present = [name for name in _written_columns(record) if field_name(key, name) in table.columns]
     return pd.DataFrame({name: np.asarray(table[field_name(key, name)]) for name in present}, index=table.index), record
 
 

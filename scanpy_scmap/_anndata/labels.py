@@ -32,7 +32,9 @@ from .slots import discard, field_name, for_all_cells, write_record
 def read_labels(
     adata: AnnData, groupby: object, cells: Array | None = None, *, keep_unassigned: bool = False
 ) -> Labels:
-    """Encode a column of `.obs` for the given cells. Missing labels, and `unassigned`, get no group."""
+    """Encode a column of `.obs` for the given cells. Missing labels, `unassigned` and `unknown` get no group."""
+    if isinstance(groupby, str) and groupby not in adata.obs.columns and groupby in adata.var.columns:
+        raise KeyError(f"{groupby!r} is a column of .var, not of .obs. If the object is transposed, pass its .T.")
     name = column_name(adata.obs, groupby, axis="obs", argument="groupby")
     column = pd.Categorical(in_memory(adata.obs, name))
     if len(column.categories) > MOST_TYPES or _is_continuous(column.categories):
@@ -44,7 +46,7 @@ def read_labels(
     codes = column.codes if cells is None else column.codes[cells]
     sizes = np.bincount(codes.astype(np.intp) + 1, minlength=len(names) + 1)[1:]
     blank = np.isin(names, ("", "nan"))
-    rejected = np.array([name.lower() == UNASSIGNED and not keep_unassigned for name in names], dtype=bool)
+    rejected = np.array([_is_no_type(name) and not keep_unassigned for name in names], dtype=bool)
     kept = np.flatnonzero((sizes > 0) & ~blank & ~rejected)
     if not len(kept):
         raise ValueError(f"No cell has a label in .obs[{name!r}]. Pass a column that holds cell types.")
@@ -52,7 +54,11 @@ def read_labels(
     recode = np.full(len(names) + 1, -1)
     recode[kept], types = pd.factorize(names[kept])  # 1 and "1" become one type
     first = kept[np.unique(recode[kept], return_index=True)[1]]
-    _report_left_out(name, n_missing=len(codes) - int(sizes[~blank].sum()), n_rejected=int(sizes[rejected].sum()))
+    _report_left_out(
+        name,
+        n_missing=len(codes) - int(sizes[~blank].sum()),
+        rejected=dict(zip(names[rejected], sizes[rejected], strict=True)),
+    )
     return Labels(name, recode[codes], as_text(types), _colors(adata, name, len(names))[first])
 
 
@@ -90,6 +96,11 @@ def has_colors(adata: AnnData, groups: Labels) -> bool:
     return f"{groups.column}_colors" in adata.uns
 
 
+def _is_no_type(name: str) -> bool:
+    """CELLxGENE's schema has `unknown` for a cell without a label, and `na` where none applies."""
+    return name.strip().lower() in (UNASSIGNED, "unknown") or name == "na"
+
+
 def _is_continuous(categories: pd.Index[Any]) -> bool:
     return categories.dtype.kind == "f" and len(categories) > 100 and bool((categories % 1 != 0).any())
 
@@ -106,9 +117,9 @@ def _colors(adata: AnnData, column: str, n_categories: int) -> Names:
     return as_text([to_hex(color) for color in stored])
 
 
-def _report_left_out(column: str, *, n_missing: int, n_rejected: int) -> None:
+def _report_left_out(column: str, *, n_missing: int, rejected: Mapping[str, int]) -> None:
     parts = [f"{n_missing:,} cells without a label"] if n_missing else []
-    parts += [f"{n_rejected:,} cells labelled {UNASSIGNED!r}, which is no type"] if n_rejected else []
+    parts += [f"{n:,} cells labelled {name!r}, which is no type" for name, n in rejected.items() if n]
     if parts:
         logger.info("Left out of .obs[%r]: %s.", column, " and ".join(parts))
 

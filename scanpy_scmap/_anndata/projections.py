@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,15 @@ import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, categorical
-from scanpy_scmap._messages import listing
+from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, categorical, default_colors
+from scanpy_scmap._messages import listing, logger
 from scanpy_scmap._projection.labelling import REASONS
 from scanpy_scmap._projection.result import Projection, combine
 from scanpy_scmap._types import Array, Names, Positions, Vector
 
 from .cells import as_column
-from .slots import discard, field_name, for_all_cells, read_record, write_record
+from .columns import in_memory
+from .slots import KEY, discard, field_name, for_all_cells, read_record, storable_name, write_record
 from .stored_projection import COLUMNS, StoredProjection, read_projection_record, reference_keys
 
 _SLOTS = ("obs", "obsm", "uns")
@@ -58,7 +59,7 @@ def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs
         obs |= {"confidence": spread(matches.confidence), "second": categorical(spread(matches.second), types)}
         uns["second_colors"] = colors
     for source, annotation in projection.transferred.items():
-        name = field_name(_TRANSFERRED, source)
+        name = field_name(_TRANSFERRED, storable_name(source))
         (obs if annotation.values.ndim == 1 else obsm)[name] = as_column(
             spread(annotation.values), annotation.categories
         )
@@ -110,18 +111,57 @@ def fields_table(adata: AnnData, all_fields: Sequence[Fields]) -> pd.DataFrame:
 def write_projection(adata: AnnData, all_fields: Sequence[Fields]) -> None:
     """Replace the projections under these keys, and whatever else the last ones wrote."""
     for fields in all_fields:
+        _check_free(
+            adata, fields.key, fields.obs, recorded=read_record(adata, fields.key, "fields").get("obs"), mark="nearest"
+        )
+    for fields in all_fields:
         _remove_projection(adata, fields.key)
     for fields in all_fields:
         written = {slot: [field_name(fields.key, name) for name in getattr(fields, slot)] for slot in _SLOTS}
         names = {slot: as_text(names) for slot, names in {**written, "entries": list(fields.record)}.items() if names}
         _write(adata, fields, {"fields": names})
+        usual = {field_name(fields.key, name) for name in (*COLUMNS, _VOTE)}.difference(written["obs"])
+        if left := sorted(usual.intersection(adata.obs.columns)):
+            logger.info("Left %s in .obs as it was. It is no part of these results.", listing(left))
+
+
+def with_users_labels(adata: AnnData, stored: StoredProjection, fields: Fields) -> Fields:
+    """The fields of a new threshold, with the names, colours and single labels that the user has given since."""
+    old = pd.Categorical(in_memory(adata.obs, field_name(stored.key, "label")))
+    names = [stored.names.get(name, name) for name in fields.obs["label"].categories]
+    labels = as_text([*names, None])[fields.obs["label"].codes]
+    labels[stored.edited] = as_text(old.astype(object))[stored.edited]
+    categories = list(dict.fromkeys([*names[:-1], *old[stored.edited].dropna().unique(), names[-1]]))
+    colors = dict(zip(categories, default_colors(len(categories)), strict=True))
+    colors |= dict(zip(names[::-1], fields.uns["label_colors"][::-1], strict=True))
+    if len(shown := adata.uns.get(field_name(stored.key, "label_colors"), ())) == len(old.categories):
+        colors |= dict(zip(old.categories, shown, strict=True))
+    obs = fields.obs | {"label": categorical(pd.Index(categories, dtype=object).get_indexer(labels), categories)}
+    uns = fields.uns | {"label_colors": as_text([colors[name] for name in categories])}
+    renamed = {"label_names": as_text(names)} if stored.names else {}
+    return replace(fields, obs=obs, uns=uns, record=fields.record | renamed)
 
 
 def write_new_labels(adata: AnnData, all_fields: Sequence[Fields]) -> None:
-    """Overwrite these fields of a projection, and keep its others. Votes on the old labels go."""
+    """Overwrite these fields of a projection, but for those that the user has renamed. Votes on the old labels go."""
     for fields in all_fields:
         remove_vote(adata, fields.key)
-        _write(adata, fields, {})
+        for name in () if "references" in fields.record else {"nearest", "second"}.intersection(fields.obs):
+            if not set(in_memory(adata.obs, field_name(fields.key, name)).dropna().unique()) <= {
+                *fields.record["types"]
+            }:
+                del fields.obs[name], fields.uns[f"{name}_colors"]
+        listed = read_record(adata, fields.key, "fields") | {"entries": as_text(list(fields.record))}
+        _write(adata, fields, {"fields": listed})
+
+
+def _check_free(adata: AnnData, key: str, names: Iterable[str], *, recorded: Iterable[str] | None, mark: str) -> None:
+    """Refuse to replace the user's own columns. `anndata.concat` drops the record; ours then show by the `mark`."""
+    if key == KEY or key.startswith(f"{KEY}_") or (recorded is None and field_name(key, mark) in adata.obs.columns):
+        return
+    wanted = {field_name(key, name) for name in names}.difference(() if recorded is None else recorded)
+    if taken := sorted(wanted.intersection(adata.obs.columns)):
+        raise ValueError(f".obs holds {listing(taken)} already, which would be lost. Rename that, or use another key.")
 
 
 def _write(adata: AnnData, fields: Fields, more_entries: Mapping[str, Any]) -> None:
@@ -138,10 +178,8 @@ def _remove_projection(adata: AnnData, key: str) -> None:
     written = read_record(adata, key, "fields")
     remove_vote(adata, key)
     write_record(adata, key, {}, remove=[*written.get("entries", ()), "fields"])
-    # The usual fields go even if unlisted: anndata.concat keeps them, and drops the list.
-    usual: dict[str, Iterable[str]] = {"obs": COLUMNS, "obsm": _ARRAYS, "uns": ()}
     for slot in _SLOTS:
-        for name in {*written.get(slot, ()), *(field_name(key, name) for name in usual[slot])}:
+        for name in written.get(slot, ()):
             discard(getattr(adata, slot), name)
     if not adata.uns[key]:
         del adata.uns[key]
@@ -178,20 +216,32 @@ def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: 
 
 def vote_table(stored: StoredProjection, votes: Positions, fractions: Vector) -> pd.DataFrame:
     """The `.obs` columns of a vote."""
-    columns = {_VOTE: categorical(votes, [*stored.types, UNASSIGNED]), _FRACTION: fractions}
+    columns = {
+        _VOTE: categorical(votes, [*stored.types, stored.names.get(UNASSIGNED, UNASSIGNED)]),
+        _FRACTION: fractions,
+    }
     return pd.DataFrame({field_name(stored.key, name): values for name, values in columns.items()}, stored.table.index)
 
 
 def write_vote(adata: AnnData, stored: StoredProjection, table: pd.DataFrame, params: Mapping[str, Any]) -> None:
     """Replace the vote on a projection."""
+    recorded = list(table.columns) if read_vote(adata, stored.key) else None
+    _check_free(adata, stored.key, [_VOTE, _FRACTION], recorded=recorded, mark=_FRACTION)
     write_record(adata, stored.key, {_VOTE: {"params": dict(params)}})
     for name, column in table.items():
         adata.obs[name] = column.values
     adata.uns[field_name(stored.key, _COLORS)] = as_text([*stored.colors, UNASSIGNED_COLOR])
 
 
+def read_vote(adata: AnnData, key: str) -> dict[str, Any]:
+    """The parameters of the vote; empty without one."""
+    return dict(read_record(adata, key, _VOTE).get("params", {}))
+
+
 def remove_vote(adata: AnnData, key: str) -> None:
     """Remove the vote, if there is one: it was on labels that are about to change."""
+    if not read_vote(adata, key):
+        return
     write_record(adata, key, {}, remove=[_VOTE])
     adata.uns.pop(field_name(key, _COLORS), None)
     for name in (field_name(key, _VOTE), field_name(key, _FRACTION)):

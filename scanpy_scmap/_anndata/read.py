@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._arguments import ScaleName, check_scale
 from scanpy_scmap._blocks.matrix import Matrix
 from scanpy_scmap._blocks.rows import Block, Rows, Selection
 from scanpy_scmap._expression.expression import SAMPLE_CELLS, Expression, describe_matrix
-from scanpy_scmap._expression.genes import Genes
-from scanpy_scmap._expression.scale import Scale, UnusableMatrixError, infer_scale
+from scanpy_scmap._expression.genes import Genes, are_barcodes
+from scanpy_scmap._expression.non_genes import non_genes
+from scanpy_scmap._expression.scale import Scale, UnusableMatrixError, confirms, infer_scale
+from scanpy_scmap._messages import listing, logger
 from scanpy_scmap._types import Positions
 
 from .columns import resolve_mask, symbols_column
@@ -36,6 +40,18 @@ class InputOptions:
 
     def __post_init__(self) -> None:
         check_scale(self.scale, self.log_base, self.target_sum)
+
+    def refuse_target_sum(self, method: str) -> None:
+        """For a method that finds each cell's size by itself."""
+        if self.target_sum is not None:
+            raise ValueError(f"target_sum has no effect on {method}, which works at any library size. Leave it out.")
+
+
+class _Candidate(NamedTuple):
+    name: str
+    matrix: Matrix
+    var: pd.DataFrame
+    scale: Scale
 
 
 def check_anndata(adata: object, role: str) -> None:
@@ -64,8 +80,9 @@ def read_expression(
     if adata.n_obs == 0 or (cells is not None and not len(cells)):
         raise ValueError(f"The {role} has no cells. Check the filters{'' if cells is None else ' and mask_obs'}.")
 
-    name, matrix, scale = _choose(adata, options, cells, earlier or {}, prefer_counts=prefer_counts, role=role)
-    var = var_of(adata, name)
+    name, matrix, var, scale = _choose(adata, options, cells, earlier or {}, prefer_counts=prefer_counts, role=role)
+    if len(left_out := var_of(adata, name).index) > len(var):
+        logger.info("Left out %s, which are no genes.", listing(left_out[non_genes(var_of(adata, name))]))
     gene_symbols = symbols_column(var, options.gene_symbols)
     if gene_symbols is None and earlier and earlier.get("gene_symbols") in var.columns:
         gene_symbols = earlier["gene_symbols"]
@@ -97,28 +114,39 @@ def _choose(
     *,
     prefer_counts: bool,
     role: str,
-) -> tuple[str, Matrix, Scale]:
-    """The first candidate whose scale is clear, or else the first that is usable at all."""
+) -> _Candidate:
+    """The first candidate whose scale is clear, and is the stated one; or else the first that is usable at all."""
     usable, faults = [], []
     for name in _names_to_try(adata, options, earlier):
-        matrix = open_matrix(adata, name, options.n_jobs)
+        matrix, var = _on_genes(open_matrix(adata, name, options.n_jobs), var_of(adata, name), role)
         matrix = matrix if cells is None else matrix.take(cells)
         try:
-            scale = _scale_of(matrix, options, earlier if earlier.get("matrix") == name else {})
+            scale, is_evident = _scale_of(matrix, options, earlier if earlier.get("matrix") == name else {})
+            if role != "query" and not scale.largest and not any(matrix.map(_has_values, "Reading cells")):
+                raise UnusableMatrixError("holds only zeros")
         except UnusableMatrixError as fault:
             faults.append(f"{describe_matrix(name)} {fault}")
             continue
-        usable.append((name, matrix, scale))
-        described = options.scale or options.log_base
-        if described or (scale.kind == "counts" if prefer_counts else not scale.is_undecided):
-            return usable[-1]
+        usable.append((not is_evident, _Candidate(name, matrix, var, scale)))
+        if is_evident and (options.scale or options.log_base or scale.kind == "counts" or not prefer_counts):
+            return usable[-1][1]
     if usable:
-        return min(usable, key=lambda candidate: candidate[2].is_undecided)
+        return min(usable, key=itemgetter(0))[1]
     raise ValueError(
         f"The {role} has no usable expression matrix: {'; '.join(faults) or '.X is empty'}. Keep counts or "
         "log-normalised values in .X, .raw or a layer, and name that matrix with use. This object has: "
         f"{', '.join(map(describe_matrix, matrix_names(adata))) or 'none'}."
     )
+
+
+def _on_genes(matrix: Matrix, var: pd.DataFrame, role: str) -> tuple[Matrix, pd.DataFrame]:
+    if are_barcodes(var.index):
+        raise ValueError(
+            f"The {role} looks transposed: its var_names are cell barcodes ({listing(var.index, 3)}). "
+            "An AnnData has a row for each cell, so pass its .T."
+        )
+    is_gene = ~non_genes(var)
+    return (matrix, var) if is_gene.all() else (matrix.take_columns(np.flatnonzero(is_gene)), var[is_gene])
 
 
 def _names_to_try(adata: AnnData, options: InputOptions, earlier: Mapping[str, Any]) -> list[str]:
@@ -132,7 +160,8 @@ def _names_to_try(adata: AnnData, options: InputOptions, earlier: Mapping[str, A
     return names
 
 
-def _scale_of(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any]) -> Scale:
+def _scale_of(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any]) -> tuple[Scale, bool]:
+    """The scale, and whether the values themselves show it."""
     if matrix.shape[1] == 0:
         raise UnusableMatrixError("has no genes")
     every_column = Selection.of(np.arange(matrix.shape[1]), matrix.shape[1])
@@ -143,10 +172,13 @@ def _scale_of(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any])
     if kind is None and log_base is None and earlier.get("scale_given") and _is_as_recorded(sample, earlier):
         kind, log_base = earlier["scale"], earlier.get("log_base")
     scale = infer_scale(sample, kind, None if log_base is None else float(log_base))
+    is_evident = confirms(sample, scale) if options.scale or options.log_base else not scale.is_undecided
     target_sum = options.target_sum or scale.target_sum
     if target_sum is None and (scale.kind, scale.log_base) == (earlier.get("scale"), earlier.get("log_base")):
         target_sum = earlier.get("target_sum")  # it cannot be inferred once genes are removed
-    return replace(scale, target_sum=None if target_sum is None else float(target_sum))
+    return replace(
+        scale, target_sum=None if target_sum is None else float(target_sum)
+    ), is_evident and scale.largest > 0
 
 
 def _is_as_recorded(sample: Rows, earlier: Mapping[str, Any]) -> bool:
@@ -156,3 +188,7 @@ def _is_as_recorded(sample: Rows, earlier: Mapping[str, Any]) -> bool:
 
 def _unchecked(selection: Selection, block: Block, _: slice) -> Rows:
     return block.select(selection)
+
+
+def _has_values(block: Block, _: slice) -> bool:
+    return bool((block.data if isinstance(block, Rows) else block.x).any())

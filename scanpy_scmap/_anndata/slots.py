@@ -10,11 +10,16 @@ import pandas as pd
 from anndata import AnnData
 from anndata.experimental.backed import Dataset2D
 
+from scanpy_scmap._arguments import INDEX_KINDS
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text, first_rows
 from scanpy_scmap._types import Array, Positions
 
 KEY = "scmap"
+
+# The parts that a record of ours can have, each with an entry that it always holds.
+_MARKS = {"fields": "obs", "vote": "params", "features": "input", "danb": "input", "clusters": "input"}
+_MARKS |= dict.fromkeys(INDEX_KINDS, "named_by_symbol")
 
 
 def field_name(key: str, name: str) -> str:
@@ -23,16 +28,28 @@ def field_name(key: str, name: str) -> str:
 
 
 def check_writable(adata: AnnData, key: str) -> None:
-    """Refuse before the work what could not be written after it, or could not be saved later."""
+    """Refuse before the work what could not be written after it, or would replace the user's own `.uns` entry."""
+    check_name_and_view(adata, key)
+    if not _is_ours(adata.uns.get(key, {})):
+        raise ValueError(f".uns[{key!r}] holds something else, which would be lost. Choose another key_added.")
+
+
+def check_name_and_view(adata: AnnData, key: str) -> None:
+    """Refuse a key that could not be saved later, and an object that cannot be written to."""
     if not isinstance(key, str) or not key.strip(".") or "/" in key:
         raise ValueError(f"key_added={key!r} cannot be saved in h5ad. Use a name without '/'.")
-    if not isinstance(adata.uns.get(key, {}), Mapping):
-        raise ValueError(f".uns[{key!r}] holds something else, which would be lost. Choose another key_added.")
     if adata.is_view and adata.isbacked:
         raise ValueError(
             "Results cannot be written to a view of a backed object. "
             "Pass the whole object with mask_obs, or pass out=True to get the result back."
         )
+
+
+def _is_ours(record: object) -> bool:
+    if not isinstance(record, Mapping):
+        return False
+    parts = {name: record[name] for name in _MARKS if isinstance(record.get(name), Mapping)}
+    return not record or any(_MARKS[name] in part for name, part in parts.items())
 
 
 def read_record(adata: AnnData, key: str, name: str | None = None) -> dict[str, Any]:
@@ -119,3 +136,8 @@ def for_all_cells(values: Array, cells: Positions | None, n_obs: int) -> Array:
     everyone = np.full((n_obs, *values.shape[1:]), {"f": np.nan, "i": -1, "b": False}[values.dtype.kind], values.dtype)
     everyone[cells] = values
     return everyone
+
+
+def storable_name(name: str) -> str:
+    """What h5ad and zarr can call a column. They take a slash for a folder, and keep `_index` for the row names."""
+    return "index" if name in ("", ".", "..", "_index") else name.replace("/", "_")

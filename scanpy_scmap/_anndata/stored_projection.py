@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,11 +15,12 @@ from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, Labels
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import REASONS, Matches
 from scanpy_scmap._projection.result import MIXED, Projection
-from scanpy_scmap._types import Names, Positions, Vector
+from scanpy_scmap._types import Flags, Names, Positions, Vector
 
 from .columns import in_memory
 from .labels import has_colors, read_groups
 from .read import check_anndata
+from .renaming import corrected_cells, current_names
 from .slots import field_name, loaded, read_record
 
 COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "confidence", "second", "reference")
@@ -32,10 +34,16 @@ class StoredProjection:
     table: pd.DataFrame
     """Those of `COLUMNS` that it has, one row a cell. Cells outside `mask_obs` have no label."""
     types: Names
-    """All of the reference's types, with or without cells. `label` has these categories, then `unassigned`."""
+    """All types under their current names, with or without cells. `label` has these categories, then `unassigned`."""
     colors: Names
     record: dict[str, Any]
     """What `.uns` keeps of it. `anndata.concat` drops that, and leaves this empty."""
+    codes: dict[str, Positions]
+    """`nearest` and `second`, as positions among the recorded types."""
+    names: dict[str, str]
+    """The labels that the user has renamed, each with its new name."""
+    edited: Flags
+    """The cells that the user has given another label."""
 
     @property
     def method(self) -> str | None:
@@ -58,21 +66,39 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
     check_anndata(adata, "query")
     if field_name(key, "label") not in adata.obs.columns:
         raise KeyError(_explain_absence(adata, key))
-    record = read_projection_record(adata, key)
-    present = [name for name in COLUMNS if field_name(key, name) in adata.obs.columns]
-    columns = {name: in_memory(adata.obs, field_name(key, name)).array for name in present}
-    types, colors = _types_and_colors(
-        record, [columns[name] for name in ("label", "nearest", "second") if name in columns]
-    )
-    for name, categories in (
-        ("label", [*types, UNASSIGNED]),
-        ("nearest", types),
-        ("second", types),
-        ("reason", REASONS),
-    ):
-        if name in columns:
-            columns[name] = _with_categories(columns[name], categories)
-    return StoredProjection(key, pd.DataFrame(columns, index=adata.obs_names), types, colors, record)
+    record, written = read_projection_record(adata, key), read_record(adata, key, "fields").get("obs")
+    ours = adata.obs.columns if written is None else adata.obs.columns.intersection(written)
+    columns = {
+        name: in_memory(adata.obs, field_name(key, name)).array for name in COLUMNS if field_name(key, name) in ours
+    }
+    of_types = {name: pd.Categorical(columns[name]) for name in ("label", "nearest", "second") if name in columns}
+    if "reason" in columns:
+        columns["reason"] = _with_categories(columns["reason"], REASONS)
+
+    recorded = as_text(record.get("types", ()))
+    found = {name: _among(column, recorded) for name, column in of_types.items() if name != "label"}
+    codes: dict[str, Positions] = {name: positions for name, positions in found.items() if positions is not None}
+    originals, edited = as_text([*recorded, UNASSIGNED]), np.zeros(adata.n_obs, np.bool_)
+    current = as_text(record.get("label_names", originals))
+    if "nearest" in codes and "reason" in columns:
+        given = np.where(columns["reason"].codes >= 0, len(recorded), codes["nearest"])
+        current = current_names(of_types["label"], current, given)
+        edited = corrected_cells(of_types["label"], current, given)
+    names = {old: new for old, new in zip(originals, current, strict=True) if old != new}
+
+    # A type that was merged into the unassigned cells is still the nearest one, under its own name.
+    shown = np.where(np.isin(current[:-1], [current[-1], UNASSIGNED]), recorded, current[:-1])
+    others = [column for name, column in of_types.items() if name not in codes]
+    types, colors = _types_and_colors(shown, record.get("colors", ()), others, unassigned=current[-1])
+    for name, column in of_types.items():
+        if name in codes:
+            columns[name] = categorical(np.append(pd.Index(types).get_indexer(shown), -1)[codes[name]], types)
+        elif name == "label":
+            columns[name] = categorical(_with_categories(column, [*types, current[-1]]).codes, [*types, UNASSIGNED])
+        else:
+            columns[name] = _with_categories(column, types)
+    table = pd.DataFrame(columns, index=adata.obs_names)
+    return StoredProjection(key, table, types, colors, record, codes, names, edited)
 
 
 def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
@@ -89,12 +115,17 @@ def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:
 def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
     """Cells x types, for one reference."""
     types = read_projection_record(adata, key).get("types")
-    if field_name(key, "similarities") not in adata.obsm or types is None:
+    if not _is_written(adata, key, "similarities") or types is None:
         raise KeyError(
             f"No similarities to each type are stored under the key {key!r}. Project again with store_scores=True."
         )
     scores = np.array(adata.obsm[field_name(key, "similarities")])
     return pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(types, dtype=object))
+
+
+def _is_written(adata: AnnData, key: str, array: str) -> bool:
+    """Whether `.obsm` holds it from this projection, and not from one before `anndata.concat`."""
+    return field_name(key, array) in set(adata.obsm).intersection(read_record(adata, key, "fields").get("obsm", ()))
 
 
 def read_neighbors(adata: AnnData, key: str) -> tuple[Names, Vector]:
@@ -111,33 +142,48 @@ def read_neighbors(adata: AnnData, key: str) -> tuple[Names, Vector]:
 
 
 def as_projection(stored: StoredProjection) -> Projection:
-    """What it takes to label the cells again, for one reference."""
-    table = stored.table
+    """What it takes to label the cells again, for one reference, with the types under their recorded names."""
+    table, codes, record = stored.table, stored.codes, stored.record
     if stored.method is None or stored.threshold is None or not {"nearest", "similarity", "ambiguous"} <= {*table}:
         raise ValueError(
             f"The projection under the key {stored.key!r} is incomplete: one of its .obs columns is gone, or its "
             "record in .uns, which anndata.concat drops without uns_merge. Project again."
         )
-    cells = np.flatnonzero(table["label"].notna())
+    _require_nearest(stored)
+    cells = np.flatnonzero(table["label"].notna() | (codes["nearest"] >= 0))
     matches = Matches(
-        table["nearest"].array.codes[cells].astype(np.int32),
+        codes["nearest"][cells].astype(np.int32),
         table["similarity"].iloc[cells].to_numpy(np.float64),
         table["ambiguous"].iloc[cells].to_numpy(np.bool_),
     )
-    if {"second", "confidence"} <= {*table}:
-        second, confidence = table["second"].array.codes[cells], table["confidence"].iloc[cells]
+    if "second" in codes and "confidence" in table:
+        second, confidence = codes["second"][cells], table["confidence"].iloc[cells]
         matches = replace(matches, second=second.astype(np.int32), confidence=confidence.to_numpy(np.float64))
-    return Projection(stored.method, matches, stored.threshold, stored.types, stored.colors, cells)
+    return Projection(stored.method, matches, stored.threshold, record["types"], record["colors"], cells)
 
 
-def _types_and_colors(record: dict[str, Any], columns: list[Any]) -> tuple[Names, Names]:
-    """The recorded types, then any that the user has added or renamed since."""
-    recorded = list(record.get("types", ()))
-    found = [str(name) for column in columns for name in pd.Categorical(column).categories]
-    types = as_text(list(dict.fromkeys(name for name in (*recorded, *found) if name != UNASSIGNED)))
-    colors = default_colors(len(types))
-    colors[: len(recorded)] = record.get("colors", ())
-    return types, colors
+def _require_nearest(stored: StoredProjection) -> None:
+    if "nearest" not in stored.codes:
+        raise ValueError(f"Types were merged or added in {field_name(stored.key, 'nearest')!r}. Project again.")
+
+
+def _among(column: pd.Categorical[Any], recorded: Names) -> Positions | None:
+    """Each cell's position among the recorded types, also after `rename_categories`; None if that cannot be told."""
+    positions = pd.Index(recorded, dtype=object).get_indexer([str(name) for name in column.categories])
+    if (positions >= 0).all() and len(recorded):
+        return np.append(positions, -1)[column.codes]
+    in_place = len(positions) == len(recorded) > 0 and ((positions < 0) | (positions == np.arange(len(recorded)))).all()
+    return column.codes.astype(np.intp) if in_place else None
+
+
+def _types_and_colors(
+    recorded: Names, colors: Iterable[str], columns: list[pd.Categorical[Any]], unassigned: str
+) -> tuple[Names, Names]:
+    """The recorded types, then any that the user has added since."""
+    found = [str(name) for column in columns for name in column.categories]
+    types = [name for name in dict.fromkeys((*recorded, *found)) if name not in (UNASSIGNED, unassigned)]
+    known = dict(reversed(list(zip(recorded, colors, strict=True))))
+    return as_text(types), as_text([known.get(*pair) for pair in zip(types, default_colors(len(types)), strict=True)])
 
 
 def _with_categories(column: Any, names: Any) -> pd.Categorical[Any]:
@@ -156,7 +202,7 @@ def _explain_absence(adata: AnnData, key: str) -> str:
 
 
 def read_evidence(adata: AnnData, key: str) -> tuple[StoredProjection, Positions]:
-    """The projection, and each cell's runner-up among its types."""
+    """The projection, and each cell's runner-up among the recorded types."""
     stored = read_projection(adata, key)
     if stored.references:
         keys = listing(stored.references.values(), 20)
@@ -172,8 +218,7 @@ def read_evidence(adata: AnnData, key: str) -> tuple[StoredProjection, Positions
             f"Part of the projection under the key {key!r} is gone from .obs, .obsm or .uns, as after "
             "anndata.concat. Run tl.annotate again."
         )
-    if len(stored.types) != len(stored.record["types"]):
-        raise ValueError("Types were renamed or added after labelling. Run tl.annotate again.")
+    _require_nearest(stored)
     return stored, np.asarray(adata.obsm[field_name(key, "runner_up")]).ravel().astype(np.intp)
 
 
@@ -218,5 +263,5 @@ def _given_labels(adata: AnnData, stored: StoredProjection) -> Labels:
     labels = Labels(field_name(stored.key, "label"), stored.table["label"].array.codes.astype(np.intp), types, colors)
     if has_colors(adata, labels):
         own = read_groups(adata, labels.column)
-        colors[pd.Index(types).get_indexer(own.types)] = own.colors
+        colors[pd.Index(types).get_indexer(own.types)] = own.colors  # a renamed unassigned is not found, and so last
     return labels

@@ -15,13 +15,14 @@ import scanpy_scmap as scm
 from scanpy_scmap._anndata.indexes import held_methods, read_index
 from scanpy_scmap._anndata.slots import KEY, field_name, read_record
 from scanpy_scmap._files.formats import ending, format_of
+from scanpy_scmap._files.h5ad_output import write_h5ad
 from scanpy_scmap._files.reading import OpenFile
-from scanpy_scmap._files.writing import write_h5ad, write_table
+from scanpy_scmap._files.writing import write_table
 from scanpy_scmap._messages import listing
 
 from .inputs import group_columns, likely_clusters, read_data
 from .mistakes import InputError, reporting_to
-from .references import Prepared, prepare
+from .references import Prepared, check_n_top_genes, prepare
 from .request import Request
 
 
@@ -49,7 +50,7 @@ class LabelledQuery:
     def save(self, path: Path) -> None:
         """Write the annotated query or the table of labels, as the path's ending says."""
         if ending(path.name) == ".h5ad":
-            write_h5ad(self.query.adata, path, self.query.store)
+            write_h5ad(self.query.adata, path, self.query.store, compressed=self.query.compressed)
         else:
             write_table(self.labels, path, "cell")
 
@@ -64,10 +65,11 @@ def annotate(request: Request, *, for_report: bool = False, announce: Callable[[
         references[name] = prepare(reference, request.indexing, with_features=for_report)
     indexes = {name: reference.index for name, reference in references.items()}
     _check_threshold(request.threshold, indexes.values())
+    check_n_top_genes(request.indexing, references.values())
 
     announce("Reading the query")
     query = read_data(request.query, "query", [read_index(index, KEY, None).genes for index in indexes.values()])
-    clusters = _cluster_column(query, request.clusters)
+    clusters = _cluster_column(query, query.column(request.clusters))
 
     announce(f"Labelling {query.adata.n_obs:,} cells")
     options: dict[str, Any] = {} if request.min_genes is None else {"min_genes": request.min_genes}
@@ -76,7 +78,7 @@ def annotate(request: Request, *, for_report: bool = False, announce: Callable[[
             query.adata,
             indexes if len(indexes) > 1 else next(iter(indexes.values())),
             threshold=request.threshold,
-            batch=request.batch,
+            batch=query.column(request.batch),
             n_jobs=request.indexing.n_jobs,
             **options,
             **request.query.options,
@@ -97,7 +99,7 @@ def _check_threshold(threshold: float | None, indexes: Iterable[AnnData]) -> Non
 def _cluster_column(query: OpenFile, wanted: str | None) -> str | None:
     candidates = group_columns(query.adata.obs)
     if wanted is None:
-        return likely_clusters(candidates) or next((c for c in query.label_columns if c in candidates), None)
+        return likely_clusters(candidates) or next((c for c in query.label_columns.values() if c in candidates), None)
     if wanted not in candidates:
         raise InputError("clusters", f"The query has no groups in {wanted!r}. Choose from: {listing(candidates, 20)}.")
     return wanted

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -30,6 +31,8 @@ class Prepared:
     index: AnnData
     features: AnnData | None = None
     """Its dropout genes, without the cells."""
+    takes_n_top_genes: bool = False
+    """Whether genes were selected for it in this job."""
 
 
 def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: bool = False) -> Prepared:
@@ -37,7 +40,7 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     source = reference.source
     if source is None or reference.centroid_table:
         with reporting_to(reference.field):
-            index = scm.datasets.reference(reference.name) if source is None else scm.read_centroids(source.path)
+            index = scm.datasets.reference(reference.name) if source is None else _read_centroids(source)
         _stored_method(index, reference, indexing.method)
         return Prepared(reference.name, index)
 
@@ -52,8 +55,21 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     with reporting_to(reference.field, f"{reference.name}: "):
         index = _build_index(adata, groupby, source, indexing)
     if with_features and (indexing.method or DEFAULT_METHOD) == "markers":
-        return Prepared(reference.name, index, dropout_genes(adata, source, indexing))
-    return Prepared(reference.name, index, selection_alone(adata, KEY, DROPOUT_SELECTORS))
+        return Prepared(reference.name, index, dropout_genes(adata, source, indexing), takes_n_top_genes=True)
+    selection = selection_alone(adata, KEY, DROPOUT_SELECTORS)
+    return Prepared(
+        reference.name, index, selection, takes_n_top_genes=(indexing.method or DEFAULT_METHOD) != "markers"
+    )
+
+
+def check_n_top_genes(indexing: Indexing, references: Iterable[Prepared]) -> None:
+    """Refuse a number of genes that would do nothing."""
+    if indexing.n_top_genes is not None and not any(reference.takes_n_top_genes for reference in references):
+        raise InputError("n-top-genes", "This applies where labelled cells are indexed as centroids or cells.")
+
+
+def _read_centroids(source: InputFile) -> AnnData:
+    return scm.read_centroids(source.path, **{name: value for name, value in source.options.items() if name != "use"})
 
 
 def has_cells(adata: AnnData) -> bool:
@@ -92,15 +108,16 @@ def _stored_method(adata: AnnData, reference: ReferenceRequest, method: str | No
 
 
 def _label_column(data: OpenFile, reference: ReferenceRequest) -> str:
-    obs, wanted = data.adata.obs, reference.groupby
+    obs, wanted = data.adata.obs, data.column(reference.groupby)
     if wanted is not None and wanted in obs.columns:
         return wanted
     if wanted is not None and len(alike := [name for name in obs.columns if name.lower() == wanted.lower()]) == 1:
         return alike[0]
     if len(data.label_columns) == 1:
+        [only] = data.label_columns.values()
         if wanted is not None:  # it may have been meant for another reference
-            warn(f"{reference.name} has no column {wanted!r}. Its only labels, {data.label_columns[0]!r}, are used.")
-        return data.label_columns[0]
+            warn(f"{reference.name} has no column {wanted!r}. Its only labels, {only!r}, are used.")
+        return only
     if not (candidates := group_columns(obs)):
         raise InputError(
             f"{reference.field}-labels",

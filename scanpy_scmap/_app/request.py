@@ -13,7 +13,6 @@ METHODS = {
     "cells": "Nearest cells (scmap-cell)",
 }
 DEFAULT_METHOD = "markers"
-ORIENTATIONS = ("rows", "columns")
 
 
 @dataclass(frozen=True)

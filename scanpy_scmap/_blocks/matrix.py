@@ -37,6 +37,10 @@ class Matrix:
             return self
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
+    def take_columns(self, columns: Array) -> Matrix:
+        """The given columns. Nothing is read."""
+        return replace(self, columns=columns if self.columns is None else self.columns[columns])
+
     def cheap_sample(self, size: int) -> Positions:
         """Rows from across the matrix, for purposes where it does not matter that they depend on the container."""
         return spread_sample(self.shape[0], size, n_runs=self.source.affordable_runs)

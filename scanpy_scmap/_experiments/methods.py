@@ -60,16 +60,20 @@ class _Indexed:
         if self.index is None:
             reference, build = self.trial.reference, getattr(tl, f"index_{self.name}")
             mask = reference.expression.genes.names[self.genes]
-            arguments = {"mask": mask, "rng": self.trial.seed, **reference.arguments()}
+            arguments = {"mask": mask, "rng": self.trial.seed, **self._arguments(reference)}
             self.index = attempt(lambda: build(reference.adata, reference.known.column, **arguments))
         return self.index, self.index.then(lambda index: self._predict(index, query))
 
+    def _arguments(self, side: Side) -> dict[str, Any]:
+        return side.arguments() | ({"target_sum": None} if self.name == "markers" else {})
+
     def _predict(self, index: AnnData, query: Side) -> Predictions:
         sweep = self.sweep
-        settings: Any = {"flavor": sweep.flavor, "min_genes": sweep.min_genes, "rng": self.trial.seed}
+        settings: Any = {"min_genes": sweep.min_genes, "rng": self.trial.seed}
+        settings |= {"flavor": sweep.flavor} if self.name == "centroids" else {}
         # Labels at higher thresholds follow from those at the lowest.
         lowest = min(sweep.thresholds_of(self.name))
-        table: Any = tl.project(query.adata, index, threshold=lowest, **settings, **query.arguments())
+        table: Any = tl.project(query.adata, index, threshold=lowest, **settings, **self._arguments(query))
         cells = table.iloc[query.rows]
         types = pd.Index(self.trial.reference.known.types).get_indexer(cells[field_name(KEY, "label")])
         return Predictions(types, cells[field_name(KEY, "similarity")].to_numpy())

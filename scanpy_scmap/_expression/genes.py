@@ -14,6 +14,7 @@ import pandas as pd
 from scanpy_scmap._types import Array, Names, Positions
 
 ENSEMBL_ID = re.compile(r"ENS[A-Z]*G\d+", re.IGNORECASE)
+_BARCODE = re.compile(r"(.*[^A-Za-z])?[ACGT]{12,}([^A-Za-z].*)?$")
 _SYMBOL = re.compile(r"[A-Za-z0-9][\w.\-/@]{0,24}")
 _SYMBOL_COLUMN = re.compile(
     r"(feature|gene|hgnc|mgi|external_gene)?[_. ]?(short_name|names?|symbols?)|genes?", re.IGNORECASE
@@ -75,6 +76,11 @@ class Genes:
         """What to call each gene in a table or plot."""
         names = as_text(self.names)
         return names if self.symbols is None else np.where(self.symbols == "", names, self.symbols)
+
+
+def are_barcodes(names: pd.Index[str]) -> bool:
+    """Whether these are the names of cells from droplets."""
+    return _mostly(_BARCODE, names)
 
 
 def as_text(values: Any) -> Names:

@@ -15,7 +15,7 @@ from scanpy_scmap._types import Names, Positions
 from .genes import ENSEMBL_ID, Genes, as_text, first_rows
 
 MIN_GENES = 50
-_DECORATION = re.compile(r"(__chr\w+|_ENS[A-Z]*G[\d.]+)$")
+_DECORATION = re.compile(r"^(GRC[a-z]|hg|mm)\d+_+|(__chr\w+|_ENS[A-Z]*G[\d.]+)$")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ def match_genes(query: Genes, reference: Genes) -> GeneMatch:
         if genes.are_row_numbers and genes.symbols is None and genes.ensembl is None:
             raise ValueError(
                 f"The {side}'s var_names are row numbers ({listing(genes.names, 3)}), not gene names. "
-                "Set var_names to gene symbols or Ensembl ids, or pass the .var column with them as gene_symbols."
+                "Set var_names to gene symbols or Ensembl ids, or pass the .var column with them as gene_symbols. "
+                "If the genes are in obs_names, the object is transposed: pass its .T."
             )
     targets = np.full(len(query), -1)
     if not (query.are_row_numbers or reference.are_row_numbers):
@@ -75,6 +76,17 @@ def match_genes(query: Genes, reference: Genes) -> GeneMatch:
     if query.ensembl is None or reference.ensembl is None:
         _add_numbered_copies(targets, query, reference)
     return GeneMatch(query, reference, targets)
+
+
+def refuse_transposed(match: GeneMatch, cells: pd.Index[str]) -> None:
+    """Where hardly a gene matches, see whether the query's cells do."""
+    if len(match.found) < MIN_GENES and not Genes(cells).are_row_numbers:
+        labels = {str(name).upper() for name in (*match.reference.names, *match.reference.labels)}
+        if sum(str(name).upper() in labels for name in cells) > max(2 * len(match.found), 10):
+            raise ValueError(
+                f"The query looks transposed: its obs_names ({listing(cells, 3)}) are the reference's genes. "
+                "An AnnData has a row for each cell, so pass its .T."
+            )
 
 
 def _match_rest(

@@ -72,15 +72,37 @@ def infer_scale(sample: Rows, kind: ScaleName | None = None, log_base: float | N
     maybe_logs = ~integer & (highest <= LARGEST_LOG) if kind is None else highest > 0
     bases = _bases_giving_multiples(smallest[maybe_logs])
     if not bases and largest <= LARGEST_LOG:
-        bases = [base for base in _BASES if _are_constant(_totals(sample, base))][:1]
+        bases = _base_of_constant_totals(sample)
     if kind is None:
         counted = integer & np.isfinite(smallest[:, 2])
         _refuse_mixture(bases, maybe_logs, counted, highest > LARGEST_LOG)
         if not bases:
+            _refuse_roots(sample, smallest[~integer])
             _refuse_transformed(sample, smallest[maybe_logs])
         if largest > LARGEST_LOG or bases == [None]:
             return Scale("linear", largest=largest)
     return _log_scale(sample, bases[0], largest) if bases and bases[0] else Scale("log", largest=largest)
+
+
+def confirms(sample: Rows, stated: Scale) -> bool:
+    """Whether the values show the scale that the user stated. Those that show another one are unusable."""
+    try:
+        found = infer_scale(sample)
+    except UnusableMatrixError:
+        return False
+    if stated.kind == "log":
+        other_base = (
+            stated.log_base and found.log_base and not math.isclose(stated.log_base, found.log_base, rel_tol=0.01)
+        )
+        fits = not other_base and (found.kind == "log" or found.largest <= 2 * LARGEST_LOG)
+        fits &= found.kind != "counts" or found.largest <= 1
+    else:
+        fits = found.kind != "log" or (found.is_undecided and stated.kind == "linear")
+    if not fits:
+        claim = f"log_base={stated.log_base:.3g}" if stated.log_base else f"scale={stated.kind!r}"
+        remedy = " (if they are no logs, pass scale='linear')" * found.is_undecided
+        raise UnusableMatrixError(f"holds {found}, which {claim} does not fit{remedy}")
+    return found.kind == stated.kind
 
 
 def _log_scale(sample: Rows, base: float, largest: float) -> Scale:
@@ -101,6 +123,15 @@ def _totals(sample: Rows, base: float | None) -> Vector:
 
 def _are_constant(totals: Vector) -> bool:
     return len(totals) > 1 and bool(np.mean(np.abs(totals / np.median(totals) - 1) < _TOTAL_TOLERANCE) > 0.95)
+
+
+def _base_of_constant_totals(sample: Rows) -> list[float | None]:
+    """The inverse under which the cells' totals are the most alike, if they are constant under any."""
+    totals = {base: _totals(sample, base) for base in _BASES}
+    constant = [base for base in _BASES if _are_constant(totals[base])]
+    return sorted(
+        constant, key=lambda base: round(float(np.median(np.abs(totals[base] / np.median(totals[base]) - 1))), 6)
+    )[:1]
 
 
 def _unlog(values: Vector, base: float | None) -> Vector:
@@ -139,6 +170,17 @@ def _refuse_mixture(bases: list[float | None], maybe_logs: Flags, counted: Flags
         raise UnusableMatrixError(
             f"mixes logged cells with unlogged ones ({maybe_logs.sum()} and {unlogged.sum()} in a sample), {advice}"
         )
+
+
+def _refuse_roots(sample: Rows, smallest: Vector) -> None:
+    """Squared, they are multiples of a count again, or have one total in every cell."""
+    squares = replace(sample, data=np.square(sample.data))
+    if _bases_giving_multiples(smallest):  # so are their squares
+        return
+    if _bases_giving_multiples(np.square(smallest)) == [None] or (
+        _are_constant(_totals(squares, None)) and not _are_constant(_totals(sample, None))
+    ):
+        raise UnusableMatrixError("holds square roots, which must be squared first")
 
 
 def _refuse_transformed(sample: Rows, smallest: Vector) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scanpy_scmap._expression.genes import Genes
+from scanpy_scmap._anndata.slots import storable_name
+from scanpy_scmap._expression.genes import Genes, as_text
 from scanpy_scmap._expression.matching import match_genes
 from scanpy_scmap._messages import listing, logger, warn
 
@@ -19,6 +21,10 @@ from .tables import read_numbers
 
 _MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL")
 _CLEAR_LEAD = 5
+# Large families and common genes, which no one would name a cell after.
+_FAMILIAR_GENE = re.compile(
+    r"(M?RP[LS]|ZNF|ZFP|TMEM|CCDC|IFIT?)\d+\w?|(SLC|COL|MS)\d+A\d+|S100A\d+|ACTB|GAPDH", re.IGNORECASE
+)
 
 
 class OrientationError(ValueError):
@@ -31,7 +37,7 @@ def read_cell_table(
     """Read a table as cells x genes."""
     table = read_numbers(path)
     rows, columns = table.rows, pd.DataFrame(index=table.columns)
-    genes_in = genes_in or _orientation(rows, columns, known_genes, labels)
+    genes_in = genes_in or orientation(rows, columns, known_genes, labels)
     if genes_in is None:
         compared = "the reference's genes" if known_genes else "the labels' cell names"
         cause = f"Comparing with {compared} does not show" if known_genes or labels is not None else "It is not clear"
@@ -44,28 +50,36 @@ def read_cell_table(
     return AnnData(x, obs=_storable(obs), var=_storable(var))
 
 
-def attach_labels(adata: AnnData, labels: pd.DataFrame) -> tuple[str, ...]:
-    """Add a table's columns to `.obs`, and return their names."""
+def attach_labels(adata: AnnData, labels: pd.DataFrame) -> dict[str, str]:
+    """Add a table's columns to `.obs`, beside any of the same name. Returns the column that each heading became."""
     labels = _in_order(labels, adata.obs_names) if labels.shape[1] == 1 else _by_name(labels, adata.obs_names)
-    labels = _storable(labels.mask(labels.isin(_MISSING)))
-    for name in labels.columns:
-        adata.obs[name] = labels[name].array
-        _warn_of_respellings(labels[name].cat.categories)
-    return tuple(labels.columns)
+    storable, columns = _storable(labels.mask(labels.isin(_MISSING))), {}
+    for heading, (wanted, values) in zip(labels.columns, storable.items(), strict=True):
+        name = wanted
+        while name in adata.obs and not np.array_equal(adata.obs[name].astype(str), values.astype(str)):
+            name += "_from_table"
+        if name != wanted:
+            warn(f"The cells have a column {wanted!r} already, which stays. The one from the table is {name!r}.")
+        if name not in adata.obs:
+            adata.obs[name] = values.array
+        columns[heading if heading and heading not in columns else wanted] = name
+        _warn_of_respellings(values.cat.categories)
+    return columns
 
 
 def column_names(table: pd.DataFrame) -> list[str]:
     """A table's headings, made distinct and fit for h5ad."""
     names: list[str] = []
     for place, heading in enumerate(table.columns, start=1):
-        name = heading.replace("/", "_")
-        names.append(f"column_{place}" if name in (*names, "", ".", "_index") else name)
+        name = storable_name(heading)
+        names.append(f"column_{place}" if name in names or heading in ("", ".", "_index") else name)
     return names
 
 
-def _orientation(
+def orientation(
     rows: pd.DataFrame, columns: pd.DataFrame, known_genes: Sequence[Genes], labels: pd.DataFrame | None
 ) -> str | None:
+    """Whether the genes are in the "rows" or in the "columns" of a matrix with these names; None if nothing shows."""
     for for_rows, for_columns in _evidence(rows, columns, known_genes, labels):
         if for_rows > _CLEAR_LEAD * for_columns:
             return "rows"
@@ -85,6 +99,11 @@ def _evidence(
     elif labels is not None:
         yield len(columns) - len(labels) in (0, 1), len(rows) - len(labels) in (0, 1)
     yield row_genes.ensembl is not None, column_genes.ensembl is not None
+    yield _n_familiar(row_genes), _n_familiar(column_genes)
+
+
+def _n_familiar(genes: Genes) -> int:
+    return sum(bool(_FAMILIAR_GENE.fullmatch(name)) for name in genes.labels.tolist())
 
 
 def _n_matching(genes: Genes, known_genes: Sequence[Genes]) -> int:
@@ -108,8 +127,13 @@ def _by_name(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
         )
     if labels.columns[place] in cells:
         labels = _with_header_as_row(labels)
+    headings = np.delete(as_text(labels.columns), place)
     labels = labels.set_axis(column_names(labels), axis=1)
     labels = labels[labels.iloc[:, place].isin(cells)].drop_duplicates().set_index(labels.columns[place])
+    labels.columns = [
+        heading if storable_name(heading) == name else name
+        for heading, name in zip(headings, labels.columns, strict=True)
+    ]
     if not labels.index.is_unique:
         repeated = labels.index[labels.index.duplicated()].unique()
         raise ValueError(
@@ -129,6 +153,8 @@ def _in_order(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
         raise ValueError("The table of labels has only the cells' names. Add a column with their types.")
     if labels.columns[0] in labels.iloc[:, 0].tolist():
         labels = _with_header_as_row(labels)
+    if len(labels) == n_cells + 1 and (labels.iloc[:, 0] == labels.iloc[0, 0]).sum() == 1:  # a title, then the header
+        labels = labels.iloc[1:].set_axis([labels.iloc[0, 0]], axis=1)
     if len(labels) != n_cells:
         raise ValueError(f"There are {len(labels):,} labels for {n_cells:,} cells. Add a column of cell names.")
     logger.info("The labels have no cell names, and were taken to be in the order of the cells.")

@@ -17,7 +17,7 @@ from scipy import sparse
 from scanpy_scmap._anndata.cells import VALUES, transfer_names
 from scanpy_scmap._anndata.indexes import check_format, held_methods, read_index
 from scanpy_scmap._anndata.integrity import checksum
-from scanpy_scmap._anndata.slots import field_name, read_record
+from scanpy_scmap._anndata.slots import field_name, read_record, storable_name
 from scanpy_scmap._projection.index import Index
 
 from .stores import is_store, open_store
@@ -65,7 +65,7 @@ def _reporting_damage(path: Path) -> Iterator[None]:
 def _without_matrices(store: Any, key: str, uns: dict[str, Any], transfer: list[str], *, with_cells: bool) -> AnnData:
     obs, obsm = pd.DataFrame(index=pd.Index([], dtype=object)), {}
     if with_cells and "cells" in uns[key]:
-        wanted = transfer or transfer_names(uns[key]["cells"].get("transfer"))
+        wanted = [storable_name(name) for name in transfer or transfer_names(uns[key]["cells"].get("transfer"))]
         obs = read_elem(store["obs"])
         obsm = {name: np.empty((len(obs), 0)) for name in store.get("obsm", ())}  # for an error to list
         obsm |= _members(store, "obsm", [field_name(key, VALUES), *wanted])

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import anndata as ad
+import numpy as np
 import pandas as pd
 
-from scanpy_scmap._expression.genes import Genes
+from scanpy_scmap._expression.genes import Genes, as_text
+from scanpy_scmap._expression.labels import categorical
+from scanpy_scmap._messages import listing, logger
 
-from .cell_tables import read_cell_table
-from .formats import format_of, naming_damage, ten_x_files
-from .stores import open_store, read_streamed, should_stream
+from .cell_tables import orientation, read_cell_table
+from .formats import Format, UnsupportedError, ending, format_of, naming_damage
+from .loom import read_loom
+from .stores import is_by_element, is_compressed, open_store, read_streamed, should_stream
+from .ten_x import read_ten_x_hdf5, read_ten_x_matrix
+
+_RNA_MODALITIES = ("rna", "gex", "gene expression", "gene_expression", "mrna", "transcriptomics")
+_READERS = {"10x HDF5": read_ten_x_hdf5, "10x matrix": read_ten_x_matrix, "loom": read_loom}
 
 
 @dataclass(frozen=True)
@@ -24,59 +33,104 @@ class OpenFile:
 
     adata: ad.AnnData
     store: Any = None
-    """The root group, where the matrices were left on disk."""
-    label_columns: tuple[str, ...] = ()
-    """The `.obs` columns that came from a second file."""
+    """The AnnData's group in the file, from which an output can copy what has not changed."""
+    compressed: bool = False
+    label_columns: Mapping[str, str] = field(default_factory=dict)
+    """The headings of a second file, each with the `.obs` column that it became."""
+
+    def column(self, name: str | None) -> str | None:
+        """The `.obs` column that the user means by this name."""
+        return None if name is None else self.label_columns.get(name, name)
 
 
 def read_file(
-    path: Path, genes_in: str | None = None, known_genes: Sequence[Genes] = (), labels: pd.DataFrame | None = None
+    path: Path,
+    genes_in: str | None = None,
+    known_genes: Sequence[Genes] = (),
+    labels: pd.DataFrame | None = None,
+    *,
+    stream: bool = True,
 ) -> OpenFile:
-    """Read cells. The other arguments decide whether a table has its genes in the rows or in the columns."""
+    """Read cells. `genes_in`, `known_genes` and `labels` decide which way round a table or a bare matrix lies.
+
+    With `stream`, an AnnData's file stays open, and its matrices stay in it if they are large.
+    """
     kind = format_of(path)
     if kind == "table":
-        return OpenFile(read_cell_table(path, genes_in, known_genes, labels))
-    with naming_damage(path.name, kind):
-        return _READERS[kind](path)
+        return OpenFile(
+            read_cell_table(path, genes_in, known_genes, labels), compressed=ending(path.name).endswith(".gz")
+        )
+    # Repeated names are no fault: genes of one name are summed.
+    with naming_damage(path.name, kind), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(Variable|Observation) names are not unique")
+        if kind in _READERS:
+            return OpenFile(_READERS[kind](path), compressed=True)
+        if kind != "R data":
+            return _read_anndata(path, kind, stream=stream)
+        from .r_cells import read_r_file  # its parser is slow to import
+
+        adata, is_bare = read_r_file(path)
+        if is_bare and (genes_in or orientation(adata.var, adata.obs, known_genes, labels)) == "columns":
+            adata = ad.AnnData(adata.X.T.tocsr(), obs=adata.var, var=adata.obs)
+        return OpenFile(adata, compressed=True)
 
 
-def _read_anndata(path: Path) -> OpenFile:
+def _read_anndata(path: Path, kind: Format, *, stream: bool) -> OpenFile:
     with ExitStack() as closing:
-        store = closing.enter_context(open_store(path))
+        root = closing.enter_context(open_store(path))
+        store = _rna_modality(root) if kind == "h5mu" else root
         if "obs" not in store or "var" not in store:
             raise ValueError("it holds no AnnData object.")
-        if should_stream(store):
-            closing.pop_all()
-            return OpenFile(read_streamed(store), store)
-        return OpenFile(ad.read_zarr(store) if path.is_dir() else ad.read_h5ad(path))
+        if stream and should_stream(store):
+            adata = read_streamed(store)
+        elif kind == "h5mu":
+            adata = ad.io.read_elem(store)
+        else:
+            adata = _read_whole(path, store)
+        if kind == "h5mu":
+            _add_shared_columns(adata, ad.io.read_elem(root["obs"]), list(root["mod"]))
+        compressed = is_compressed(store)
+        if not (stream and is_by_element(store)):
+            return OpenFile(adata, None, compressed)
+        closing.pop_all()
+        return OpenFile(adata, store, compressed)
 
 
-def _read_ten_x_hdf5(path: Path) -> OpenFile:
-    import scanpy as sc
+def _read_whole(path: Path, store: Any) -> ad.AnnData:
+    with warnings.catch_warnings(action="ignore" if not is_by_element(store) else None):  # that the file is old
+        adata = ad.read_zarr(store) if path.is_dir() else ad.read_h5ad(path)
+    for name, table in {"obs": adata.obs, "var": adata.var, "raw/var": adata.raw and adata.raw.var}.items():
+        if table is not None and not is_by_element(store) and hasattr(store.get(name), "keys"):
+            _mend_seurat_disk(table, store[name].get("__categories", {}))
+    return adata
 
-    return OpenFile(sc.read_10x_h5(path))
+
+def _mend_seurat_disk(table: pd.DataFrame, levels: Mapping[str, Any]) -> None:
+    """SeuratDisk does not link a factor's codes to its levels, and lists the row names as a column."""
+    for name in levels:
+        if name in table and table[name].dtype.kind in "iuf":
+            names = as_text(levels[name].asstr()[()])
+            table[name] = categorical(
+                np.where(table[name].between(0, len(names) - 1), table[name], -1).astype(int), names
+            )
+    if "_index" in table:
+        table.index = pd.Index(as_text(table.pop("_index")), dtype=object)
 
 
-def _read_ten_x_matrix(folder: Path) -> OpenFile:
-    # scanpy's reader wants fixed file names, and before 1.12 refuses STARsolo's unpacked files.
-    matrix, *tables = ten_x_files(folder)
-    genes, cells = (pd.read_csv(path, sep="\t", header=None, dtype=str, na_filter=False) for path in tables)
-    x = ad.io.read_mtx(matrix).X.T.tocsr()
-    if x.shape != (len(cells), len(genes)):
-        raise ValueError(
-            f"the matrix has {x.shape[1]:,} genes and {x.shape[0]:,} cells, "
-            f"but {len(genes):,} features and {len(cells):,} barcodes are listed."
+def _rna_modality(root: Any) -> Any:
+    names = list(root["mod"])
+    found = [name for name in names if name.lower() in _RNA_MODALITIES] or names
+    if len(found) != 1:
+        raise UnsupportedError(
+            f"the modalities {listing(names)}", "Name the one with gene expression 'rna', or save it alone as h5ad."
         )
-    var = pd.DataFrame({"gene_ids": genes[0].to_numpy()}, index=genes.get(1, genes[0]).to_numpy())
-    adata = ad.AnnData(x, obs=pd.DataFrame(index=cells[0].to_numpy()), var=var)
-    if 2 in genes and not (is_gene := (genes[2] == "Gene Expression").to_numpy()).all():
-        adata = adata[:, is_gene].copy()
-    return OpenFile(adata)
+    logger.info("Read the modality %r.", found[0])
+    return root["mod"][found[0]]
 
 
-_READERS = {
-    "h5ad": _read_anndata,
-    "zarr": _read_anndata,
-    "10x HDF5": _read_ten_x_hdf5,
-    "10x matrix": _read_ten_x_matrix,
-}
+def _add_shared_columns(adata: ad.AnnData, shared: pd.DataFrame, modalities: list[str]) -> None:
+    """Cell types are often kept for all modalities together. Columns named `MODALITY:NAME` are copies."""
+    if shared.index.is_unique:
+        for name, column in shared.reindex(adata.obs_names).items():
+            if name not in adata.obs and name.partition(":")[0] not in modalities:
+                adata.obs[name] = column.array

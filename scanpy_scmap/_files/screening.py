@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import bz2
 import gzip
+import lzma
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 from scipy.io import mminfo
@@ -13,12 +17,13 @@ from .formats import ending, format_of, ten_x_files
 from .stores import open_store, unpacked_bytes
 
 _BYTES_PER_VALUE = 8
+_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _NOT_SEPARATORS = bytes(set(range(256)) - set(b",;\t| \r\n"))
 
 
 def links_elsewhere(path: Path) -> bool:
     """Whether this is an HDF5 file that points to data in other files."""
-    if format_of(path) in ("table", "10x matrix"):
+    if format_of(path) in ("table", "10x matrix", "R data"):
         return False
     with open_store(path) as file:
         return bool(file.visititems_links(partial(_leads_elsewhere, file)))
@@ -27,8 +32,8 @@ def links_elsewhere(path: Path) -> bool:
 def unpacked_size(path: Path, limit: float) -> float:
     """The bytes that the file's values would take in memory. Counting may stop once it passes `limit`."""
     kind = format_of(path)
-    if kind in ("table", "10x matrix"):
-        return _text_bytes(path, limit) if kind == "table" else _ten_x_bytes(path, limit)
+    if measure := {"table": _text_bytes, "10x matrix": _ten_x_bytes, "R data": _r_bytes}.get(kind):
+        return measure(path, limit)
     with open_store(path) as store:
         return unpacked_bytes(store)
 
@@ -47,7 +52,19 @@ def _ten_x_bytes(folder: Path, limit: float) -> float:
     return _BYTES_PER_VALUE * (n_rows + n_columns + n_values) + sum(_text_bytes(path, limit) for path in names)
 
 
-def _text_bytes(path: Path, limit: float) -> int:
+def _r_bytes(path: Path, limit: float) -> float:
+    """Its values are stored as they lie in memory, under any number of layers of compression."""
+    with ExitStack() as closing:
+        stream: Any = closing.enter_context(path.open("rb"))
+        while unpack := next((opener for mark, opener in _PACKINGS.items() if stream.peek(8).startswith(mark)), None):
+            stream = closing.enter_context(unpack(stream))
+        size = 0
+        while size <= limit and (chunk := stream.read(2**22)):
+            size += len(chunk)
+    return size
+
+
+def _text_bytes(path: Path, limit: float) -> float:
     """The larger of the text and the numbers in it. Counting stops at the limit."""
     n_bytes = n_values = size = 0
     with gzip.open(path) if ending(path.name).endswith(".gz") else path.open("rb") as text:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ def is_store(path: Path) -> bool:
 def open_store(path: Path) -> AbstractContextManager[Any]:
     """The root group of an HDF5 file or a zarr folder, for reading."""
     if not path.is_dir():
+        import hdf5plugin  # noqa: F401  # adds zstd, Blosc and the other filters to HDF5
+
         return h5py.File(path, "r")
     import zarr
 
@@ -44,8 +47,22 @@ def unpacked_bytes(element: Any) -> int:
 
 
 def should_stream(store: Any) -> bool:
-    """Whether the file is large, and of anndata 0.8 or later, whose elements can be read one by one."""
-    return _encoding(store) == "anndata" and unpacked_bytes(store) >= STREAM_FROM_BYTES
+    """Whether the matrices can stay on disk, and are large enough for it."""
+    return is_by_element(store) and unpacked_bytes(store) >= STREAM_FROM_BYTES
+
+
+def is_by_element(store: Any) -> bool:
+    """Whether the file is of anndata 0.8 or later, whose elements can be read one by one."""
+    return _encoding(store) == "anndata"
+
+
+def is_compressed(store: Any) -> bool:
+    """Whether the main matrix is."""
+    x = store.get("X")
+    values = x if x is None or _is_array(x) else x["data"]
+    if isinstance(values, h5py.Dataset):
+        return bool(values.id.get_create_plist().get_nfilters())
+    return bool(getattr(values, "compressors", ()))
 
 
 def read_streamed(store: Any) -> AnnData:
@@ -64,18 +81,16 @@ def read_streamed(store: Any) -> AnnData:
     return AnnData(_on_disk(store["X"]) if "X" in store else None, **parts)
 
 
-def write_streamed(adata: AnnData, store: Any, path: Path) -> None:
-    """Write an h5ad file with the object's `.obs`, `.obsm` and `.uns`, and the rest as it is in the store."""
-    with h5py.File(path, "w") as target:
-        target.attrs.update(store.attrs)
-        for name in set(store) - {"obs", "obsm", "uns"}:
-            _copy(store[name], target, name)
-        write_elem(target, "obs", adata.obs)
-        write_elem(target, "uns", dict(adata.uns))
-        new = {name: array for name, array in adata.obsm.items() if isinstance(array, np.ndarray)}
-        write_elem(target, "obsm", new)
-        for name in set(adata.obsm) - set(new):
-            _copy(store["obsm"][name], target["obsm"], name)
+def write_streamed(adata: AnnData, store: Any, target: h5py.File, options: Mapping[str, Any]) -> None:
+    """Write the object's annotations, and its matrices as they are in the store. `options` are those of datasets."""
+    target.attrs.update(store.attrs)
+    for name in set(store) - {"obs", "var", "obsm", "uns"}:
+        _copy(store[name], target, name, options)
+    new = {name: array for name, array in adata.obsm.items() if isinstance(array, np.ndarray)}
+    for name, element in {"obs": adata.obs, "var": adata.var, "uns": dict(adata.uns), "obsm": new}.items():
+        write_elem(target, name, element, dataset_kwargs=options)
+    for name in set(adata.obsm) - set(new):
+        _copy(store["obsm"][name], target["obsm"], name, options)
 
 
 def _is_array(element: Any) -> bool:
@@ -96,11 +111,11 @@ def _on_disk(element: Any) -> Any:
     return element if _is_numeric_matrix(element) else read_elem(element)
 
 
-def _copy(element: Any, target: h5py.Group, name: str) -> None:
+def _copy(element: Any, target: h5py.Group, name: str, options: Mapping[str, Any]) -> None:
     if isinstance(element, h5py.HLObject):
         target.copy(element, name)  # chunk by chunk, still compressed
     elif _is_numeric_matrix(element):
-        copy = target.create_dataset(name, element.shape, element.dtype)
+        copy = target.create_dataset(name, element.shape, element.dtype, **options)
         copy.attrs.update(element.attrs)
         step = max(_COPY_BYTES * element.shape[0] // max(unpacked_bytes(element), 1), 1)
         starts = range(0, element.shape[0], step)
@@ -110,6 +125,6 @@ def _copy(element: Any, target: h5py.Group, name: str) -> None:
         group = target.create_group(name)
         group.attrs.update(element.attrs)
         for member in element:
-            _copy(element[member], group, member)
+            _copy(element[member], group, member, options)
     else:
-        write_elem(target, name, read_elem(element))
+        write_elem(target, name, read_elem(element), dataset_kwargs=options)

@@ -28,6 +28,13 @@ _BATCH_VALUES = 1_000_000
 _NUMBER = re.compile(r"[+-]?(\d[\d.,\s]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MISSING = re.compile(r"|n/?a|nan|[+-]?inf(inity)?|null|#.*", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+# As featureCounts, HOMER, RSEM and BioMart head the columns that describe genes.
+_GENE_FACT = re.compile(
+    r"chr|chrom(osome)?(_name)?|(gene[_. ]?)?(start|end)(_position)?|strand|copies|width|"
+    r"((gene|eff|effective|exon|transcript)[_. ]?)?length|entrez(gene)?([_. ]?id)?|"
+    r"(gene|hgnc|mgi)?[_. ]?symbols?|gene[_. ]?(name|id)",
+    re.IGNORECASE,
+)
 
 _Line = tuple[int, str]  # its number in the file, and its text
 
@@ -159,6 +166,7 @@ def _find_header(lines: list[_Line], separator: str) -> tuple[int, list[str], li
 def _text_columns(header: list[str], sample: list[list[str]]) -> list[bool]:
     """Which columns describe the rows. Refuses a table whose first row or column of numbers would be read as names."""
     is_text = list(map(_holds_text, header, map(set, zip(*sample, strict=True))))
+    is_text = [text or bool(_GENE_FACT.fullmatch(name)) for name, text in zip(header, is_text, strict=False)]
     corner, first = header[0], [row[0] for row in sample]
     only_last_is_text = sample and sample[0][-1] and is_text[-1] and not any(is_text[1:-1])
     names_last = only_last_is_text and all(map(_NUMBER.fullmatch, first))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 import secrets
+import shutil
+import stat
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .formats import ending, is_zarr
 
@@ -15,7 +17,6 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     import pandas as pd
-    from anndata import AnnData
 
 TABLE_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 # A spreadsheet would run these as formulas. Plain negative numbers are harmless.
@@ -34,23 +35,43 @@ def check_output(path: Path, endings: Collection[str], inputs: Iterable[Path], *
         raise ValueError(f"{path} is a folder. Name a file.")
     if os.path.lexists(path) and not force:
         raise ValueError(f"{path} exists. Pass --force to replace it.")
-    if not path.parent.is_dir():
-        raise ValueError(f"The folder {path.parent} does not exist.")
-    if not os.access(path.parent, os.W_OK):
-        raise ValueError(f"The folder {path.parent} is not writable.")
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is no ordinary file. Choose another name.")
+    folder = path.resolve().parent if path.is_symlink() else path.parent
+    if not folder.is_dir():
+        raise ValueError(f"The folder {folder} does not exist.")
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"The folder {folder} is not writable.")
 
 
 @contextmanager
 def atomically(path: Path, *, force: bool = False) -> Iterator[Path]:
-    """A hidden file to write, which becomes `path` once it is complete."""
-    draft = path.with_name(f".scmap-{secrets.token_hex(6)}{ending(path.name)}")
+    """A hidden file to write, which becomes `path` once it is complete, or the file that `path` links to."""
+    target = path.resolve()
+    draft = target.with_name(f".scmap-{secrets.token_hex(6)}{ending(path.name)}")
     try:
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         yield draft
         if os.path.lexists(path) and not force:
             raise FileExistsError(f"{path} appeared during the run. Pass --force to replace it.")
-        draft.replace(path)
+        if target.exists():
+            _copy_access(target, draft)
+        draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Nobody may read the new file who could not read the old one."""
+    before = old.stat()
+    if hasattr(os, "chown"):
+        with suppress(PermissionError):
+            os.chown(new, -1, before.st_gid)
+            os.chown(new, before.st_uid, -1)
+    shutil.copystat(old, new)  # with its access control list
+    os.utime(new)
+    if new.stat().st_gid != before.st_gid:
+        new.chmod(stat.S_IMODE(before.st_mode) & ~stat.S_IRWXG)
 
 
 def write_table(table: pd.DataFrame, path: Path, index_label: str) -> None:
@@ -59,19 +80,6 @@ def write_table(table: pd.DataFrame, path: Path, index_label: str) -> None:
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(_as_spreadsheet_text)
     table.to_csv(path, sep="\t" if ".tsv" in ending(path.name) else ",", index_label=index_label)
-
-
-def write_h5ad(adata: AnnData, path: Path, store: Any = None) -> None:
-    """Write an object, whose matrices may still be in the `store` that it was read from."""
-    from anndata import settings
-
-    from .stores import write_streamed
-
-    with settings.override(allow_write_nullable_strings=True):
-        if store is None:
-            adata.write_h5ad(path)
-        else:
-            write_streamed(adata, store, path)
 
 
 def write_page(html: str, path: Path) -> None:

@@ -14,7 +14,7 @@ from scanpy_scmap._arguments import UNNAMED
 from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.matching import GeneMatch, match_genes
+from scanpy_scmap._expression.matching import GeneMatch, match_genes, refuse_transposed
 from scanpy_scmap._messages import prefixed
 from scanpy_scmap._projection.cells.transfer import transfer
 
@@ -49,15 +49,17 @@ def project_on(
     references: Mapping[str, Reference], query: Expression, settings: Settings, record: Mapping[str, Any]
 ) -> dict[str, Part]:
     """Label the query with every reference in one pass. `record` holds the `params` and `input` that they share."""
+    settings.refuse_unused(sorted({reference.index.method for reference in references.values()}))
     gene_matches, labellers = {}, []
     for name, reference in references.items():
         with about_reference(name):
             gene_matches[name] = match_genes(query.genes, reference.index.genes)
+            refuse_transposed(gene_matches[name], query.obs_names)
             labellers.append(make_labeller(reference.index, query, gene_matches[name], settings))
     parts = {}
     for (name, reference), (labeller, matches) in zip(references.items(), label_cells(query, labellers), strict=True):
         with about_reference(name):
-            own = _record(reference, gene_matches[name], labeller, record)
+            own = _record(reference, gene_matches[name], labeller, settings, record)
         index = reference.index
         projection = Projection(index.method, matches, reference.threshold, index.types, index.colors, query.cells)
         parts[name] = _with_neighbors(index, projection, own)
@@ -95,10 +97,13 @@ def _apply_all(labellers: Sequence[Labeller], block: Block, cells: slice) -> lis
     return [labeller(block, cells) for labeller in labellers]
 
 
-def _record(reference: Reference, match: GeneMatch, labeller: Labeller, shared: Mapping[str, Any]) -> dict[str, Any]:
+def _record(
+    reference: Reference, match: GeneMatch, labeller: Labeller, settings: Settings, shared: Mapping[str, Any]
+) -> dict[str, Any]:
     names, found = as_text(reference.index.genes.names), match.found
     return {
         "params": {"method": reference.index.method, "threshold": reference.threshold, **reference.origin}
+        | settings.applied(reference.index.method)
         | shared["params"],
         "input": shared["input"],
         "genes": {"matched": names[found], "missed": np.delete(names, found), "used": names[labeller.used]},

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, get_args
 
 import numpy as np
@@ -12,9 +13,16 @@ from numpy.typing import NDArray
 
 from scanpy_scmap._arguments import Flavor, check_choice, check_count
 from scanpy_scmap._blocks.rows import Block
+from scanpy_scmap._messages import control
 from scanpy_scmap._types import Array, Flags, Positions, Vector
 
 MOST_NEIGHBORS = 1_000
+# The options that only one kind of index reads.
+_OWN_OPTIONS = {
+    "centroids": ("flavor",),
+    "cells": ("n_neighbors", "n_agree", "approximate"),
+    "markers": ("adapt", "batches"),
+}
 REASONS = ("low_similarity", "ambiguous", "no_signal")
 
 
@@ -32,6 +40,8 @@ class Settings:
     n_neighbors: int = 10
     n_agree: int = 3
     approximate: bool = False
+    batch: str | None = None
+    """The column that `batches` come from."""
 
     def __post_init__(self) -> None:
         check_choice("flavor", self.flavor, get_args(Flavor))
@@ -43,6 +53,24 @@ class Settings:
                 raise ValueError(f"{name}={value:,} is above the limit of {MOST_NEIGHBORS:,}.")
         if self.approximate and self.store_scores:
             raise ValueError("store_scores compares cells with every type, which approximate=True avoids. Choose one.")
+
+    def refuse_unused(self, methods: Collection[str]) -> None:
+        """Refuse an option that was set, and that none of these kinds of index would read."""
+        for method, names in _OWN_OPTIONS.items():
+            for name in () if method in methods else names:
+                if not np.array_equal(getattr(self, name), getattr(Settings, name)):
+                    option = control("batch" if name == "batches" else name)
+                    raise ValueError(
+                        f"{option} applies to an index of {method}, not of {' or '.join(methods)}. Leave it out."
+                    )
+
+    def applied(self, method: str) -> dict[str, Any]:
+        """The options that this kind of index reads, in a form that can be saved."""
+        is_random = self.approximate if method == "cells" else method == "markers" and self.adapt
+        params = {name: getattr(self, name) for name in ("min_genes", "store_scores", *_OWN_OPTIONS[method])}
+        params["rng"] = (self.rng if isinstance(self.rng, Integral) else type(self.rng).__name__) if is_random else None
+        params |= {"batch": self.batch} if params.pop("batches", None) is not None else {}
+        return {name: value for name, value in params.items() if value is not None}
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,10 @@ def read_centroids(
         A CSV or TSV file, gzipped or not, with genes in its first column and types in its header.
         Or a DataFrame, indexed by gene.
     scale
-        What the values are. By default, whole numbers and tables that exceed 30 are linear, and the rest are logs.
+        What the values are. By default they are judged as any matrix is (:doc:`/input`), with types for cells.
         Linear types are brought to a common total and logged.
     log_base
-        The base of the logs, by default 2. Pass `np.e` for a table made from scanpy's or Seurat's values.
+        The base of the logs. Where the values do not show it, it is 2 if they exceed 11.5, and otherwise e.
     target_sum
         The library size of the cells behind the table, to which queries are brought.
         By default it is estimated from the table's own totals.

@@ -64,6 +64,8 @@ def reference(name: str, *, cache_dir: str | os.PathLike[str] | None = None, mir
     57410
     >>> scm.tl.project(islets, scm.datasets.reference("muraro"))  # doctest: +SKIP
     """
+    from scanpy_scmap._expression.scale import LARGEST_LOG
+    from scanpy_scmap._files.centroid_tables import read_centroid_table
     from scanpy_scmap._files.downloads import cached_download
 
     from ._read_centroids import read_centroids
@@ -72,7 +74,10 @@ def reference(name: str, *, cache_dir: str | os.PathLike[str] | None = None, mir
     if not str(base).startswith(("http://", "https://")):
         raise ValueError(f"The mirror {base!r} is no http(s) address. For a folder of the files, pass cache_dir.")
     url = f"{base.rstrip('/')}/{entry['path']}"
-    return read_centroids(cached_download(str(entry.name), url, entry["sha256"], cache_dir))
+    table, _ = read_centroid_table(cached_download(str(entry.name), url, entry["sha256"], cache_dir))
+    # The authors' logs are all to base 2, which medians do not show.
+    is_linear = table.max(axis=None) > LARGEST_LOG or (table % 1 == 0).all(axis=None)
+    return read_centroids(table, scale="linear") if is_linear else read_centroids(table, log_base=2)
 
 
 def _entry(name: str) -> pd.Series[Any]:

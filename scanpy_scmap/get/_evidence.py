@@ -77,7 +77,7 @@ def evidence(
     if (group is None) == (cell is None) or (cell is not None and groupby is not None):
         raise ValueError("Say what to explain: a label as group, a cluster as group with groupby, or one cell.")
     stored, runner_up = read_evidence(adata, key)
-    nearest = stored.table["nearest"].array.codes.astype(np.intp)
+    nearest, types = stored.codes["nearest"], [stored.names.get(name, name) for name in stored.record["types"]]
     chosen = _one_cell(adata, cell) if cell is not None else _in_group(adata, stored, group, groupby)
     groups = _by_nearest_type(chosen, nearest)
     others = np.flatnonzero(~chosen & (nearest >= 0) & (stored.table["label"] != UNASSIGNED).to_numpy())
@@ -87,7 +87,7 @@ def evidence(
     tables = []
     for number, cells in enumerate(groups):
         second = int(np.bincount(runner_up[cells]).argmax())
-        about = {"type": stored.types[nearest[cells[0]]], "runner_up": stored.types[second], "n_cells": len(cells)}
+        about = {"type": types[nearest[cells[0]]], "runner_up": types[second], "n_cells": len(cells)}
         table = explanation.findings(number, second, n_genes)
         tables.append(table.assign(**about)[[*about, *table.columns]])
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
@@ -109,6 +109,7 @@ def _in_group(adata: AnnData, stored: StoredProjection, group: object, groupby: 
     if groupby is None:
         labels = stored.table["label"].array.remove_unused_categories()
         codes, names = labels.codes, list(labels.categories)
+        group = UNASSIGNED if group == stored.names.get(UNASSIGNED) else group
     else:
         clusters = read_labels(adata, groupby, keep_unassigned=True)
         codes, names = clusters.codes, list(clusters.types)

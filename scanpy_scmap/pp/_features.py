@@ -24,6 +24,7 @@ from scanpy_scmap._arguments import (
 )
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._features.correlation import Direction
+from scanpy_scmap._features.danb import fit_danb_model
 from scanpy_scmap._features.eigenvectors import WIDTH
 from scanpy_scmap._features.pca import COMPONENTS
 from scanpy_scmap._features.ranking import Ranking
@@ -219,6 +220,8 @@ def _read_for(method: str, adata: AnnData, options: InputOptions, key_added: str
     check_anndata(adata, "data")
     if not out:
         check_writable(adata, key_added)
+    if SELECTORS[method].summarise is fit_danb_model:
+        options.refuse_target_sum("a model of counts")
     return read_counts(adata, options, key_added) if SELECTORS[method].needs_counts else read_expression(adata, options)
 
 

@@ -10,7 +10,7 @@ from anndata import AnnData
 from scanpy_scmap._anndata.danb import RESIDUALS, read_counts, write_residuals
 from scanpy_scmap._anndata.features import gene_mask
 from scanpy_scmap._anndata.read import InputOptions
-from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._anndata.slots import KEY, check_name_and_view
 from scanpy_scmap._arguments import ScaleName, check_between, check_choice
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.rows import positions_in
@@ -77,9 +77,10 @@ def pearson_residuals(
     check_choice("model", model, get_args(Model))
     check_between("clip", clip, 0, math.inf)
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
+    options.refuse_target_sum("a model of counts")
     expression = read_counts(adata, options, KEY)
     if not out:
-        check_writable(adata, key_added)
+        check_name_and_view(adata, key_added)
         if expression.name == f"layers.{key_added}":
             raise ValueError(f"key_added={key_added!r} is the layer that holds the input. Choose another name.")
 

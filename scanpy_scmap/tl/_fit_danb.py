@@ -58,6 +58,7 @@ def fit_danb(
     True
     """
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
+    options.refuse_target_sum("a model of counts")
     expression = read_expression(adata, options, prefer_counts=True)
     if not out:
         check_writable(adata, key_added)

@@ -57,7 +57,7 @@ def index_markers(
     max_cells_per_type
         Use at most this many cells of each type, drawn with `rng`.
     rng, mask_obs, use, scale, log_base, target_sum, gene_symbols, n_jobs, key_added, out
-        See :doc:`/input`. Cells are always brought to 10,000 counts, whatever `target_sum` is.
+        See :doc:`/input`. Cells are always brought to 10,000 counts, so `target_sum` is refused.
 
     Returns
     -------
@@ -83,6 +83,7 @@ def index_markers(
     >>> scm.tl.project(query, reference)
     """
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
+    options.refuse_target_sum("the marker method")
     expression = read_expression(adata, options, role="reference")
     if not out:
         check_writable(adata, key_added)

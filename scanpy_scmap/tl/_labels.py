@@ -15,7 +15,9 @@ from scanpy_scmap._anndata.projections import (
     combined_fields,
     fields_of,
     fields_table,
+    read_vote,
     vote_table,
+    with_users_labels,
     write_new_labels,
     write_vote,
 )
@@ -34,7 +36,8 @@ def reassign(
     """Apply another threshold to a projection, without reading the matrix again.
 
     The labels are those that :func:`~scanpy_scmap.tl.project` gives with this threshold.
-    A vote on the old labels is removed.
+    Types that you have renamed or merged in `scmap_label` keep their new names, and cells that you have given another
+    label keep it. A vote is held again.
 
     Parameters
     ----------
@@ -77,10 +80,21 @@ def reassign(
     else:
         projection, record = changed[UNNAMED]
         fields = [fields_of(key, projection, record, adata.n_obs)]
+    before = [stored, *(parts.values() if stored.references else ())]
+    fields = [with_users_labels(adata, *pair) for pair in zip(before, fields, strict=True)]
     logger.info("%s of %s cells are assigned.", f"{np.sum(projection.reasons < 0):,}", f"{len(projection.reasons):,}")
     if out:
         return fields_table(adata, fields)
+    votes = {own.key: params for own in before if (params := read_vote(adata, own.key))}
+    for params in votes.values():
+        if params["groupby"] not in adata.obs.columns:
+            raise ValueError(
+                f"The vote on these labels cannot be repeated, since .obs[{params['groupby']!r}] is gone. "
+                "Restore that column, or run tl.vote on another."
+            )
     write_new_labels(adata, fields)
+    for own_key, params in votes.items():
+        vote(adata, key=own_key, **params)
     return None
 
 
@@ -113,7 +127,7 @@ def vote(
     """Give each cluster the label that most of its cells have.
 
     Unassigned cells vote too, so a cluster of a type that the reference lacks stays unassigned.
-    So does a cluster in which two labels tie for the lead. Projecting or reassigning removes the vote.
+    So does a cluster in which two labels tie for the lead. Projecting again removes the vote.
 
     Parameters
     ----------

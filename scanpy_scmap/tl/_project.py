@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -88,7 +87,7 @@ def annotate(
     reference_use, reference_scale, reference_log_base, reference_gene_symbols
         As `use`, `scale`, `log_base` and `gene_symbols`, for the reference.
     rng, mask_obs, use, scale, log_base, target_sum, gene_symbols, n_jobs, key_added, out
-        See :doc:`/input`. They describe the query.
+        See :doc:`/input`. They describe the query. `target_sum` would have no effect here, and is refused.
 
     Returns
     -------
@@ -166,6 +165,7 @@ def project(
     two of them agree on, if its similarity reaches the threshold. With cells, it gets the type that
     its three nearest reference cells share, if the best cosine exceeds the threshold (Kiselev et al. 2018).
     With markers, see :func:`~scanpy_scmap.tl.annotate`. :doc:`/projection` has the rules in full.
+    An option that none of the references' kinds would use is refused.
 
     Parameters
     ----------
@@ -267,14 +267,17 @@ def _label_query(
     out: bool,
 ) -> pd.DataFrame | None:
     """Read the query, label it, and write the results or return them."""
+    if all(reference.index.method == "markers" for reference in references.values()):
+        options.refuse_target_sum("the marker method")
     query = read_expression(adata, options, role="query")
     if not out:
         for key in (key_added, *(field_name(key_added, name) for name in references if name != UNNAMED)):
             check_writable(adata, key)
-    batches = None if batch is None else read_labels(adata, batch, query.cells, keep_unassigned=True)
+    if batch is not None:
+        batches = read_labels(adata, batch, query.cells, keep_unassigned=True)
+        settings = replace(settings, batches=batches.codes, batch=batches.column)
 
-    settings = replace(settings, batches=None if batches is None else batches.codes)
-    record = {"params": _params(adata, settings, batch, options.mask_obs), "input": input_record(adata, query, options)}
+    record = {"params": _mask_params(adata, options.mask_obs), "input": input_record(adata, query, options)}
     parts = project_on(references, query, settings, record)
 
     if UNNAMED in parts:
@@ -338,13 +341,8 @@ def _open(source: Any, key: str, method: str | None, transfer: Any) -> Index:
     return index
 
 
-def _params(adata: AnnData, settings: Settings, batch: Column | None, mask_obs: object) -> dict[str, Any]:
-    """The arguments in a form that can be saved. Arrays and generators are only named as such."""
-    params = {name: value for name, value in vars(settings).items() if name != "batches" and value is not None}
-    if not isinstance(settings.rng, Integral):
-        params["rng"] = type(settings.rng).__name__
-    for name, value in (("batch", batch), ("mask_obs", mask_obs)):
-        if value is not None:
-            is_column = is_column_name(value)
-            params[name] = column_name(adata.obs, value, axis="obs", argument=name) if is_column else "array"
-    return params
+def _mask_params(adata: AnnData, mask_obs: object) -> dict[str, str]:
+    """The mask in a form that can be saved. An array is only named as such."""
+    if not is_column_name(mask_obs):
+        return {} if mask_obs is None else {"mask_obs": "array"}
+    return {"mask_obs": column_name(adata.obs, mask_obs, axis="obs", argument="mask_obs")}

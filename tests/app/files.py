@@ -43,7 +43,7 @@ def write_ten_x_folder(adata, folder, *, packed=True, prefix="", legacy=False):
         (folder / f"{prefix}{name}{'.gz' * packed}").write_bytes(gzip.compress(content) if packed else content)
 
 
-def write_ten_x_hdf5(adata, path):
+def write_ten_x_hdf5(adata, path, n_antibodies=0):
     x, genes = sparse.csr_matrix(adata.X), np.array(list(adata.var_names), "S")
     contents = {
         "data": x.data,
@@ -53,12 +53,32 @@ def write_ten_x_hdf5(adata, path):
         "barcodes": np.array(list(adata.obs_names), "S"),
         "features/id": genes,
         "features/name": genes,
-        "features/feature_type": np.full(len(genes), b"Gene Expression"),
+        "features/feature_type": np.repeat(
+            [b"Gene Expression", b"Antibody Capture"], [len(genes) - n_antibodies, n_antibodies]
+        ),
         "features/genome": np.full(len(genes), b"toy"),
     }
     with h5py.File(path, "w") as file:
         for name, values in contents.items():
             file[f"matrix/{name}"] = values
+
+
+def write_as_seurat_disk(adata, path):
+    """With factors as bare codes, the first one NA, and with the names of `.raw` as a column."""
+    text, types = h5py.string_dtype(), adata.obs["label"].cat
+    tables = {
+        "obs": {"_index": adata.obs_names, "label": np.append(-(2**31), types.codes[1:]).astype("i4")},
+        "var": {"_index": adata.var_names},
+        "raw/var": {"_index": adata.var_names},
+    }
+    with h5py.File(path, "w") as file:
+        file["X"] = file["raw/X"] = dense(adata.X)
+        for name, columns in tables.items():
+            for column, values in columns.items():
+                file[f"{name}/{column}"] = np.array(list(values), text) if column == "_index" else values
+            file[name].attrs.update({"_index": "_index", "encoding-type": "dataframe", "encoding-version": "0.1.0"})
+            file[name].attrs.create("column-order", list(columns)[-1:], dtype=text)
+        file["obs/__categories/label"] = np.array(list(types.categories), text)
 
 
 def with_awkward_names(folder):

@@ -348,7 +348,10 @@ def test_a_failed_write_leaves_the_old_file(refusal, monkeypatch):
     [
         (f"annotate nothing.h5ad {TOY} -o x.csv", "nothing.h5ad does not exist"),
         (f"annotate cut.h5ad {TOY} -o x.csv", "cut.h5ad cannot be read as h5ad"),
-        (f"annotate cells.rds {TOY} -o x.csv", "not a kind of file"),
+        (f"annotate cells.rds {TOY} -o x.csv", "cannot be read as R data"),
+        (f"annotate cells.qs {TOY} -o x.csv", "not a kind of file"),
+        (f"{ANNOTATE} --batch label -o x.csv", "--batch applies to an index of markers"),
+        ("index toy_reference.h5ad -g label --n-top-genes 50 -o x.h5ad", "--n-top-genes: This applies"),
         (f"annotate . {TOY} -o x.csv", "no matrix.mtx"),
         ("annotate toy_query.h5ad -r nothing -o x.csv", "neither a file nor a published name"),
         ("annotate toy_query.h5ad -r toy_reference.h5ad -o x.csv", "--groupby: toy_reference needs a column"),
@@ -366,6 +369,7 @@ def test_a_failed_write_leaves_the_old_file(refusal, monkeypatch):
 def test_a_mistake_gets_one_line(command, message, refusal):
     Path("cut.h5ad").write_bytes(QUERY.read_bytes()[:5000])
     Path("cells.rds").touch()
+    Path("cells.qs").touch()
     assert message in refusal(command)
 
 

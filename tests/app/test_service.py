@@ -21,7 +21,7 @@ from scanpy_scmap._app.web.tasks import Tasks
 from tests.app import files, toy_listing
 from tests.app.files import QUERY, REFERENCE, read_labels
 from tests.app.serving import serving
-from tests.helpers import assert_same_labels, dataset, projected, shared_file
+from tests.helpers import DATA, assert_same_labels, dataset, projected, shared_file
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through the fork server")
 
@@ -37,6 +37,17 @@ def toy(server):
 def labels_of(server, job):
     assert job["state"] == "done", job
     return read_labels(io.StringIO(server.get(f"/results/{job['id']}/labels.csv").text))
+
+
+@pytest.mark.parametrize("name", ["r/seurat5.rds", "r/sce.RData", "cells.h5mu", "cells.loom"])
+def test_further_formats_offer_their_columns(server, name):
+    upload = server.upload("reference", DATA / name)
+    assert (upload["description"], upload["groupby"]) == ("8 cells, 6 genes", "type")
+
+
+def test_an_r_file_is_measured_under_all_its_compression(server, tmp_path):
+    (tmp_path / "large.rds.gz").write_bytes(gzip.compress(gzip.compress(bytes(60_000_000), 1)))
+    assert "over the limit" in server.upload("query", tmp_path / "large.rds.gz")["error"]
 
 
 def test_the_downloads_hold_the_labels_of_the_api(server, toy, tmp_path):

@@ -5,10 +5,12 @@ from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_info
 
 from scanpy_scmap._blocks.containers import open_source
 from tests.containers import in_container
@@ -93,3 +95,19 @@ def test_a_worker_that_dies_part_way(reference, query, expected, tmp_path):
     result = projected(type(query)(x, var=query.var), reference)
     assert len(processes(tmp_path)) == 1
     assert result["scmap_label"].tolist() == expected["scmap_label"].tolist() * 20
+
+
+def blas_threads(*_):
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def test_a_worker_keeps_blas_to_one_thread_while_it_labels(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    # By default dask starts its own workers with one thread, which other launchers do not.
+    two_threads = dask.config.set({"distributed.nanny.pre-spawn-environ.OPENBLAS_NUM_THREADS": 2})
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with two_threads, LocalCluster(**options, silence_logs=50) as cluster, Client(cluster) as client:
+        if (before := client.submit(blas_threads, pure=False).result()) != {2}:
+            pytest.skip("needs OpenBLAS and two cores")
+        assert list(open_source(da.ones((80, 5), chunks=(10, 5))).map(blas_threads, None, None, "")) == [{1}] * 8
+        assert client.submit(blas_threads, pure=False).result() == before

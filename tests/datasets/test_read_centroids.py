@@ -56,7 +56,7 @@ def test_linear_types_get_equal_totals_and_are_logged():
 
 def test_repeated_genes_are_summed_and_unassigned_is_no_type():
     table = pd.DataFrame({"NK/T": [1, 0.5, 1], "Unassigned": [1, 2, 3]}, index=["x", "y", "x"])
-    result = centroids(scm.read_centroids(table))
+    result = centroids(scm.read_centroids(table, log_base=2))
     assert result.to_dict() == {"NK/T": pytest.approx({"x": np.log2(3), "y": 0.5})}
 
 
@@ -69,7 +69,7 @@ def test_a_column_of_symbols_is_matched(table, query, expected, tmp_path):
 
 def test_one_type(tmp_path):
     (tmp_path / "one.csv").write_text(",only\nx,0\ny,1.5\n")
-    assert centroids(scm.read_centroids(tmp_path / "one.csv")).to_dict() == {"only": {"x": 0, "y": 1.5}}
+    assert centroids(scm.read_centroids(tmp_path / "one.csv", log_base=2)).to_dict() == {"only": {"x": 0, "y": 1.5}}
 
 
 def test_a_transposed_table_gets_a_warning(table):

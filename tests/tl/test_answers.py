@@ -74,15 +74,14 @@ def test_vote(labels, min_fraction, winner, fraction):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("again", [scm.tl.project, lambda query, _: scm.tl.reassign(query, threshold=0.6)])
-def test_new_labels_remove_the_vote(query, kind, again):
+def test_a_new_projection_removes_the_vote(query, kind):
     scm.tl.project(query, toy(kind))
     scm.tl.vote(query, "label")
     commonest = query.obs.groupby("label", observed=True)["scmap_label"].transform(lambda x: x.mode()[0])
     clear = query.obs["scmap_vote_fraction"] > 0.5
     assert clear.any()
     assert query.obs["scmap_vote"][clear].tolist() == commonest[clear].tolist()
-    again(query, toy(kind))
+    scm.tl.project(query, toy(kind))
     assert not [name for name in (*query.obs, *query.uns, *query.uns["scmap"]) if "vote" in name]
 
 
@@ -94,7 +93,8 @@ def test_after_concat(query, reference):
         scm.tl.reassign(joined, threshold=0.5)
     scm.tl.project(joined, reference)
     assert "scmap_vote" not in joined.obs
-    assert "scmap_similarities" not in joined.obsm
+    with pytest.raises(KeyError, match="No similarities"):
+        scm.get.similarities(joined)
 
 
 def test_readers_say_what_is_missing(query, reference):
@@ -117,10 +117,11 @@ def test_centroids_are_the_medians(reference):
 def test_one_log_line_and_every_parameter_saved(query, kind, caplog, tmp_path):
     reference = toy(kind)
     query.obs["asked"], query.obs["sample"] = True, "one"
+    own = {"centroids": {"flavor": "paper"}, "cells": {"n_neighbors": 4}, "markers": {"batch": "sample", "rng": 3}}
     caplog.clear()
     with caplog.at_level(logging.INFO, "scanpy_scmap"):
-        scm.tl.project(query, reference, mask_obs="asked", batch="sample", rng=3, n_neighbors=4)
+        scm.tl.project(query, reference, mask_obs="asked", **own[kind])
     assert len(caplog.records) == 1
     params = ad.read_h5ad(save(query, tmp_path / "query.h5ad")).uns["scmap"]["params"]
-    given = {"method": kind, "mask_obs": "asked", "batch": "sample", "rng": 3, "n_neighbors": 4, "adapt": True}
-    assert given.items() <= params.items()
+    assert {"method": kind, "mask_obs": "asked", **own[kind]}.items() <= params.items()
+    assert not {name for other in KINDS if other != kind for name in own[other]} & set(params)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from scanpy_scmap._app.mistakes import BAD_INPUT, InputError, collecting_remarks
 from scanpy_scmap._messages import controls_named, logger, one_line
 
+from .outputs import TERMINATIONS, on_signals
 from .parser import CONTROLS, OPTION_OF_FIELD, PROGRAM, build_parser
 
 
@@ -20,10 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     level = logger.level
     logger.setLevel(logging.WARNING if args.quiet else level)
-    # Leaving by an exception removes half-written files.
-    on_termination = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        with controls_named(CONTROLS):
+        # Leaving by an exception lets the server delete its files.
+        with controls_named(CONTROLS), on_signals(TERMINATIONS, lambda number: sys.exit(128 + number)):
             _run(args)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -38,7 +38,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         logger.setLevel(level)
-        signal.signal(signal.SIGTERM, on_termination)
     return 0
 
 

@@ -6,6 +6,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 from anndata import AnnData
@@ -16,8 +17,10 @@ from matplotlib.lines import Line2D
 import scanpy_scmap as scm
 from scanpy_scmap._app.example import GROUPBY, split_example
 from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, default_colors
-from scanpy_scmap._files.writing import atomically, check_output, png_title
+from scanpy_scmap._files.writing import check_output, png_title
 from scanpy_scmap.pl._axes import INK
+
+from .outputs import write_outputs
 
 _TITLE = "scanpy-scmap demo"
 _SOFT, _FRAME, _BACKDROP = "#566573", "#dde3e8", "#f0f3f6"
@@ -52,8 +55,8 @@ def run_demo(args: Namespace) -> None:
     print(f"{'':<16}{'kappa':>7}{'unassigned':>12}{'correct':>9}")
     for attempt in attempts:
         print(f"{attempt.name:<16}{attempt.kappa:>7.2f}{attempt.unassigned:>12.1%}{attempt.correct:>9.1%}")
-    with atomically(args.output, force=force) as draft:
-        _draw(query, reference, attempts).savefig(draft, dpi=160, facecolor="white", metadata={"Title": _TITLE})
+    save = partial(_draw(query, reference, attempts).savefig, dpi=160, facecolor="white", metadata={"Title": _TITLE})
+    write_outputs({args.output: save}, force=force)
     print(f"\nKappa is over the assigned cells, and correct over all. Saved {args.output}.")
 
 

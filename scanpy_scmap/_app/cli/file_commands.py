@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import scanpy_scmap as scm
 from scanpy_scmap._app.annotation import annotate
 from scanpy_scmap._app.inputs import read_data
-from scanpy_scmap._app.references import prepare
+from scanpy_scmap._app.references import check_n_top_genes, prepare
 from scanpy_scmap._app.request import Indexing, InputFile, ReferenceRequest, Request
 from scanpy_scmap._arguments import DROPOUT_SELECTORS
 from scanpy_scmap._files.formats import stem
-from scanpy_scmap._files.writing import TABLE_ENDINGS, atomically, check_output, write_h5ad, write_page, write_table
+from scanpy_scmap._files.h5ad_output import write_h5ad
+from scanpy_scmap._files.writing import TABLE_ENDINGS, check_output, write_page, write_table
 from scanpy_scmap._messages import logger
+
+from .outputs import write_outputs
 
 
 def run_annotate(args: Namespace) -> None:
@@ -22,14 +27,12 @@ def run_annotate(args: Namespace) -> None:
     request = _request(args)
     _check_outputs(args, request)
     annotation = annotate(request, for_report=args.report is not None)
-    for path in dict.fromkeys(args.output):
-        with atomically(path, force=args.force) as draft:
-            annotation.save(draft)
+    writers: dict[Path, Callable[[Path], object]] = dict.fromkeys(args.output, annotation.save)
     if args.report is not None:
         from scanpy_scmap._app.report import report_body, report_page
 
-        with atomically(args.report, force=args.force) as draft:
-            write_page(report_page(request.title, report_body(annotation, args.remarks)), draft)
+        writers[args.report] = partial(write_page, report_page(request.title, report_body(annotation, args.remarks)))
+    write_outputs(writers, force=args.force)
 
     assigned = annotation.labels["scmap_reason"].isna()
     written = ", ".join(str(path) for path in (*args.output, args.report) if path)
@@ -41,9 +44,10 @@ def run_index(args: Namespace) -> None:
     source = InputFile.of(args.cells, vars(args))
     check_output(args.output, (".h5ad",), source.paths, force=args.force)
     reference = ReferenceRequest(args.cells.name, source, args.groupby, field="cells")
-    index = prepare(reference, Indexing(args.method, args.n_top_genes, args.jobs)).index
-    with atomically(args.output, force=args.force) as draft:
-        write_h5ad(index, draft)
+    indexing = Indexing(args.method, args.n_top_genes, args.jobs)
+    prepared = prepare(reference, indexing)
+    check_n_top_genes(indexing, [prepared])
+    write_outputs({args.output: partial(write_h5ad, prepared.index)}, force=args.force)
     logger.info("Wrote %s.", args.output)
 
 
@@ -61,8 +65,8 @@ def run_features(args: Namespace) -> None:
         out=True,
         **source.options,
     )
-    with atomically(args.output, force=args.force) as draft:
-        write_table(genes.sort_values("scmap_rank", kind="stable").astype({"scmap_rank": "Int64"}), draft, "gene")
+    genes = genes.sort_values("scmap_rank", kind="stable").astype({"scmap_rank": "Int64"})
+    write_outputs({args.output: partial(write_table, genes, index_label="gene")}, force=args.force)
     logger.info("Wrote %s.", args.output)
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from scanpy_scmap._app.request import METHODS, ORIENTATIONS
+from scanpy_scmap._app.request import METHODS
 from scanpy_scmap._app.web.limits import Limits
-from scanpy_scmap._arguments import DROPOUT_SELECTORS, SCALES, VARIATION_SELECTORS
+from scanpy_scmap._arguments import DROPOUT_SELECTORS, ORIENTATIONS, SCALES, VARIATION_SELECTORS
 from scanpy_scmap._version import __version__
 
 PROGRAM = "scanpy-scmap"
@@ -19,6 +19,7 @@ OPTION_OF_FIELD = {
     "clusters": "--clusters",
     "method": "--method",
     "threshold": "--threshold",
+    "n-top-genes": "--n-top-genes",
     "port": "--port",
     "query-labels": "--query-labels",
     "query-genes-in": "--genes-in",
@@ -27,8 +28,8 @@ OPTION_OF_FIELD = {
     "cells-labels": "--labels",
     "cells-genes-in": "--genes-in",
 }
-CONTROLS = {"tl.annotate": "--method markers", "min_genes": "--min-genes"}
-_FILES = "h5ad, zarr, 10x HDF5, a 10x matrix folder, or a CSV or TSV table, gzipped or not"
+CONTROLS = {"tl.annotate": "--method markers", "min_genes": "--min-genes", "batch": "--batch"}
+_FILES = "h5ad, zarr, h5mu, loom, rds, RData, 10x HDF5, a 10x or STARsolo folder, or a CSV or TSV table"
 _SELECTORS = (*DROPOUT_SELECTORS, *VARIATION_SELECTORS)
 
 

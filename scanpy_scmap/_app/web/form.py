@@ -8,8 +8,8 @@ from collections.abc import Collection
 from werkzeug.datastructures import MultiDict
 
 from scanpy_scmap._app.mistakes import InputError
-from scanpy_scmap._app.request import METHODS, ORIENTATIONS, Indexing, InputFile, ReferenceRequest, Request
-from scanpy_scmap._arguments import SCALES
+from scanpy_scmap._app.request import METHODS, Indexing, InputFile, ReferenceRequest, Request
+from scanpy_scmap._arguments import ORIENTATIONS, SCALES
 from scanpy_scmap._files.formats import stem
 
 from .service import Service

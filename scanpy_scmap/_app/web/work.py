@@ -17,9 +17,10 @@ from scanpy_scmap._app.report import report_body, report_page
 from scanpy_scmap._app.request import METHODS, InputFile, Request
 from scanpy_scmap._files.cell_tables import column_names
 from scanpy_scmap._files.formats import format_of, naming_damage
+from scanpy_scmap._files.h5ad_output import write_h5ad
 from scanpy_scmap._files.screening import links_elsewhere, unpacked_size
 from scanpy_scmap._files.tables import read_text
-from scanpy_scmap._files.writing import write_h5ad, write_page
+from scanpy_scmap._files.writing import write_page
 from scanpy_scmap._messages import controls_named
 
 from .limits import GB, USE_THE_COMMAND
@@ -71,11 +72,11 @@ def run_job(announce: Announce, request: Request, folder: Path, restore_names: C
         annotation = annotate(request, for_report=True, announce=announce)
         announce("Saving the labels")
         annotation.save(folder / "labels.csv")
-        annotation.save(folder / "annotated.h5ad")
         announce("Drawing the plots")
         remarks.notes[:] = map(restore_names, remarks.notes)
         remarks.warnings[:] = map(restore_names, remarks.warnings)
         body = report_body(annotation, remarks)
+        annotation.save(folder / "annotated.h5ad")  # last, since it may rename columns
     write_page(body, folder / "sections.html")
     write_page(report_page(request.title, body), folder / "report.html")
     return {}

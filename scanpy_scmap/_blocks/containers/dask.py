@@ -95,7 +95,7 @@ def _run(work: _Work[R], rows: Array | None, offset: int, *chunks: Any) -> list[
 
 def _checked(chunk: Any, from_store: bool) -> Any:
     if from_store and sparse.issparse(chunk):
-        refuse_missing_chunks(chunk.data, chunk.indices)
+        refuse_missing_chunks(chunk.data, chunk.indices, chunk.indptr)
     return chunk
 
 

@@ -57,7 +57,7 @@ class DiskCsrSource(ThreadedSource):
             return Rows.stack([self.read(range(run[0], run[-1] + 1)).take(run - run[0]) for run in runs])
         indptr = self.indptr[rows.start : rows.stop + 1]
         data, indices = (array.read(int(indptr[0]), int(indptr[-1])) for array in (self._data, self._indices))
-        refuse_missing_chunks(data, indices)
+        refuse_missing_chunks(data, indices, indptr - indptr[0], self._data.is_complete)
         return Rows(data, unsigned(indices), indptr - indptr[0], self.shape[1])
 
 

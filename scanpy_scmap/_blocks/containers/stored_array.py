@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zlib
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -41,6 +42,13 @@ class StoredArray:
         if self._file is not None:
             refuse_if_shortened(self._file)
         return values
+
+    def is_complete(self) -> bool:
+        """Whether every chunk is there. zarr also leaves out a chunk of zeros."""
+        array = self._array
+        if self._file is None:
+            return bool(array.nchunks_initialized == array.nchunks)
+        return array.chunks is None or array.id.get_num_chunks() == sum(1 for _ in array.iter_chunks())
 
     def _inflate(self, start: int, stop: int) -> Array:
         """Decompress in this thread. HDF5 would do it under h5py's lock, on one core."""
@@ -82,9 +90,21 @@ def refuse_if_shortened(file: h5py.File) -> None:
         raise OSError(_CUT_SHORT)
 
 
-def refuse_missing_chunks(*arrays: Array) -> None:
-    """Catch a sparse matrix that lacks chunks, which both formats read as zeros without an error."""
-    for array in arrays:
-        stretches = array[: len(array) - len(array) % _LEAST_GAP].reshape(-1, _LEAST_GAP)
-        if not stretches[stretches[:, 1] == 0].any(axis=1).all():
-            raise OSError(f"{_CUT_SHORT} (If it stores long runs of zeros on purpose, call eliminate_zeros first.)")
+def refuse_missing_chunks(data: Array, indices: Array, indptr: Array, is_complete: Callable[[], bool] = bool) -> None:
+    """Catch a sparse matrix that lacks chunks, which both formats read as zeros without an error.
+
+    Zeros may also be stored on purpose. They are, where the file has all its chunks or they fill some whole rows.
+    """
+    repeats = any(np.ptp(np.searchsorted(indptr, run, "right")) < _LEAST_GAP // 2 for run in _zero_runs(indices))
+    cuts_a_row = any(not np.isin(run, indptr).all() or np.ptp(run) == len(data) for run in _zero_runs(data))
+    if repeats or (cuts_a_row and not is_complete()):
+        raise OSError(f"{_CUT_SHORT} (If it stores long runs of zeros on purpose, call eliminate_zeros first.)")
+
+
+def _zero_runs(values: Array) -> Array:
+    """The start and the end of each long run of zeros."""
+    stretches = values[: len(values) - len(values) % _LEAST_GAP].reshape(-1, _LEAST_GAP)
+    if stretches[stretches[:, 1] == 0].any(axis=1).all():
+        return np.empty((0, 2), np.intp)
+    runs = np.flatnonzero(np.diff(values == 0, prepend=False, append=False)).reshape(-1, 2)
+    return runs[runs[:, 1] - runs[:, 0] >= _LEAST_GAP]

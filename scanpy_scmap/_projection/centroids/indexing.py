@@ -10,13 +10,13 @@ import pandas as pd
 
 from scanpy_scmap._arguments import ScaleName
 from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._blocks.rows import Rows, offsets
+from scanpy_scmap._blocks.rows import DenseRows, Rows, Selection, offsets
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.by_gene import gene_batches
 from scanpy_scmap._expression.expression import Expression, factors_to
 from scanpy_scmap._expression.genes import Genes, as_text
 from scanpy_scmap._expression.labels import Labels, default_colors
-from scanpy_scmap._expression.scale import LARGEST_LOG, Scale
+from scanpy_scmap._expression.scale import LARGEST_LOG, Scale, UnusableMatrixError, infer_scale
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Array, Csr, Positions, Vector
@@ -110,12 +110,25 @@ def index_from_table(
 def _log_base(values: Vector, scale: ScaleName | None, log_base: float | None) -> float | None:
     """The base of the table's logs, or None for linear values."""
     if scale is None and log_base is None:
-        return None if values.max() > LARGEST_LOG or (values % 1 == 0).all() else 2.0
+        found = _inferred(values)
+        return found.likely_base if found.kind == "log" else None
     if scale not in (None, "log"):
         return None
     if values.max() > 2 * LARGEST_LOG:
         raise ValueError(f"The table's values reach {values.max():g}, too high for logs. Pass scale='linear'.")
-    return float(log_base or 2)
+    return float(log_base or infer_scale(_as_rows(values), "log").likely_base)
+
+
+def _inferred(values: Vector) -> Scale:
+    """By the rules for any matrix, with each type for a cell."""
+    try:
+        return infer_scale(_as_rows(values))
+    except UnusableMatrixError as fault:
+        raise ValueError(f"The table {fault}. If that is not so, pass scale or log_base.") from None
+
+
+def _as_rows(values: Vector) -> Rows:
+    return DenseRows(values.T).select(Selection.of(np.arange(len(values)), len(values)))
 
 
 def _typical_total(linear: Array) -> float:

@@ -17,27 +17,50 @@ from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._types import Floats, Names, Positions
 
 from . import kernels
-from .cells import logged
-from .comparison import Comparison, Expectations, Profiles, over_other_types, typical_levels
+from .cells import largest, logged, unit_length
+from .classifier import lead
+from .comparison import PSEUDOCOUNT, Comparison, Expectations, Profiles, over_other_types, typical_levels
 from .reference import SharedReference
 
 LEAST_FOLDS = {"supports": 1.5, "absent": 2.0, "unexplained": 4.0}
 """The findings, and how many times a gene's level must differ to be listed."""
 _SAMPLE_CELLS, _SIGNATURE_GENES = 2_000, 200
-_EXPRESSED = 0.3  # genes that stay below this level in every type are not recorded
+_EXPRESSED = 0.3  # a gene that stays below this level in every type counts as off
+_GENES_PER_TYPE, _MOST_TYPE_GENES, _SCALE_GENES, _SURPRISING_GENES = 20, 400, 80, 100
+_LEAST_SURPRISE = 0.05  # below this, a gene is merely high on the query's platform
 
 
-def evidence_record(reference: SharedReference, match: GeneMatch) -> dict[str, Any]:
-    """What the query keeps of the index, so that labels can be explained without the reference."""
-    matched, highest = np.flatnonzero(match.targets >= 0), reference.levels.max(axis=0)
-    expressed = np.flatnonzero(highest >= min(_EXPRESSED, float(highest.max())))
+def evidence_record(reference: SharedReference, match: GeneMatch, surprise: Floats) -> dict[str, Any]:
+    """What the query keeps of the index, so that labels can be explained without the reference.
+
+    It is shared with the query, so it holds the levels of few genes. Of the others, it names those that no type
+    expresses. The genes with the highest `surprise` are those that may mark an unknown type.
+    """
+    is_off = reference.levels.max(axis=0) < min(_EXPRESSED, float(reference.levels.max()))
+    told = np.union1d(
+        _telling_genes(reference.levels), largest((surprise - _LEAST_SURPRISE) * ~is_off, _SURPRISING_GENES)
+    )
+    told = told[~is_off[told]]
+    kept = np.union1d(told, np.flatnonzero(is_off))
+    places = positions_in(reference.shared[kept], len(match.reference) + 1)[match.targets]
     return {
-        "query_genes": as_text(match.query.names[matched]),
-        "shared_gene": np.searchsorted(match.found, match.targets[matched]).astype(np.int32),
-        "expressed": expressed.astype(np.int32),
-        "levels": reference.levels.take(expressed, axis=1),
-        "means": reference.means,
+        "query_genes": as_text(match.query.names[places >= 0]),
+        "shared_gene": places[places >= 0].astype(np.int32),
+        "expressed": np.searchsorted(kept, told).astype(np.int32),
+        "levels": reference.levels.take(told, axis=1),
     }
+
+
+def _telling_genes(levels: Floats) -> Positions:
+    """Each type's markers against all others and against its nearest, and the genes that set the common scale."""
+    logs = np.log(levels + PSEUDOCOUNT)
+    directions = unit_length(logs - logs.min(axis=0))
+    rivals = lead(directions @ directions.T, np.arange(len(logs)))[1]
+    n = max(min(_GENES_PER_TYPE, _MOST_TYPE_GENES // len(logs)), 2)
+    chosen = [largest(row, n) for row in logs - np.median(logs, axis=0)] + [
+        largest(row, n // 2) for row in logs - logs[rivals]
+    ]
+    return np.unique(np.concatenate([*chosen, largest(levels.min(axis=0), _SCALE_GENES)]))
 
 
 @dataclass(frozen=True)
@@ -109,7 +132,7 @@ def _on_recorded_genes(query: Expression, record: Mapping[str, Any]) -> tuple[Ex
     kept, first, places = np.unique(shared, return_index=True, return_inverse=True)
     targets = np.full(query.n_genes, -1)
     targets[now] = places
-    columns = positions_in(record["expressed"], len(record["means"]))[kept]
+    columns = positions_in(record["expressed"], record["shared_gene"].max() + 1)[kept]
     levels = np.where(columns >= 0, record["levels"][:, columns], 0)
     match = GeneMatch(query.genes, query.genes.take(now[first]), targets)
-    return query.aligned(match), levels, float(record["means"][kept].sum())
+    return query.aligned(match), levels, max(float(levels.mean(axis=0).sum()), 1)

@@ -38,7 +38,12 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
     fit = partial(_fit, index, query, plain, settings, int(np.random.default_rng(settings.rng).integers(2**63)))
     models: Models = fit(None) if settings.adapt or settings.batches is not None else {0: plain}
     used = np.unique(np.concatenate([model.reference.shared[model.reference.markers] for model in models.values()]))
-    return MarkerLabeller(plain, models, settings.batches, used, evidence_record(plain.reference, match), fit)
+    surprise = np.zeros(len(index.genes), np.float32)
+    for model in models.values():
+        if isinstance(model, AdaptedModel):
+            np.maximum.at(surprise, model.reference.shared, model.surprise)
+    record = evidence_record(plain.reference, match, surprise[plain.reference.shared])
+    return MarkerLabeller(plain, models, settings.batches, used, record, fit)
 
 
 @dataclass

@@ -148,6 +148,7 @@ class AdaptedModel:
         )
         similarity, self._same_tissue = judge_sample(survey, self._weights["similarity"], n_jobs)
         self._similarity, self.mean_similarity = similarity[anchors], float(similarity.mean())
+        self.surprise = survey.surprise
         self.is_misled, self.holds_spots = survey.is_misled, survey.holds_spots
         self._distinctness = (survey.own_graph @ distinctness(survey.log_likelihoods, survey.calls))[anchors]
         self._fits = survey.fits[anchors]

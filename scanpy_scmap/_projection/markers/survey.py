@@ -29,13 +29,15 @@ _SPOT_PROBES = 500
 
 @dataclass(frozen=True)
 class Survey:
-    """Every array has a row for each of the sample's cells, without its empty droplets."""
+    """Arrays of cells have a row for each of the sample's, without its empty droplets."""
 
     soup: Soup
     rows: Positions
     """Which of the sample's barcodes these are."""
     features: Positions
     """The markers, then the query's variable genes."""
+    surprise: Floats
+    """For each shared gene: high where it varies in the sample, although no type expresses it much."""
     embedding: Embedding
     radii: Floats
     graph: sparse.csr_array
@@ -73,8 +75,9 @@ class Survey:
         order = np.lexsort((plain.max(axis=1), sample.n_genes(), n_detected))
 
         features = np.concatenate([reference.markers, variable_genes(sample, reference.markers)])
-        new = (sample.moments.means + PSEUDOCOUNT) / (reference.levels.max(axis=0) + PSEUDOCOUNT)
-        own = np.setdiff1d(np.append(features, largest(new.astype(np.float32), N_NEW_GENES)), reference.compared)
+        highest = reference.levels.max(axis=0) + PSEUDOCOUNT
+        new = largest(((sample.moments.means + PSEUDOCOUNT) / highest).astype(np.float32), N_NEW_GENES)
+        own = np.setdiff1d(np.append(features, new), reference.compared)
 
         genes = np.append(reference.compared, own)
         cells, plain = sample.on_genes(genes).take(order), plain[order]
@@ -95,6 +98,7 @@ class Survey:
             soup=soup,
             rows=np.flatnonzero(usable)[order],
             features=features,
+            surprise=sample.excess / highest,
             embedding=embedding,
             radii=radii,
             graph=graph,
