@@ -21,6 +21,9 @@ from .tables import read_numbers
 
 _MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL")
 _CLEAR_LEAD = 5
+# In a single column, only its wording tells the header below a title from one label too many.
+_MOST_TITLE_LINES = 10
+_LABEL_HEADING = re.compile(r"(cell[_. ]?)?(type|label|cluster|annotation|ident|class)s?", re.IGNORECASE)
 # Large families and common genes, which no one would name a cell after.
 _FAMILIAR_GENE = re.compile(
     r"(M?RP[LS]|ZNF|ZFP|TMEM|CCDC|IFIT?)\d+\w?|(SLC|COL|MS)\d+A\d+|S100A\d+|ACTB|GAPDH", re.IGNORECASE
@@ -96,10 +99,10 @@ def _evidence(
     yield _n_matching(row_genes, known_genes), _n_matching(column_genes, known_genes)
     if labels is not None and labels.shape[1] > 1:
         yield max(_n_named(labels, columns.index)), max(_n_named(labels, rows.index))
-    elif labels is not None:
-        yield len(columns) - len(labels) in (0, 1), len(rows) - len(labels) in (0, 1)
     yield row_genes.ensembl is not None, column_genes.ensembl is not None
     yield _n_familiar(row_genes), _n_familiar(column_genes)
+    if labels is not None and labels.shape[1] == 1:
+        yield len(columns) - len(labels) in (0, 1), len(rows) - len(labels) in (0, 1)
 
 
 def _n_familiar(genes: Genes) -> int:
@@ -153,8 +156,9 @@ def _in_order(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
         raise ValueError("The table of labels has only the cells' names. Add a column with their types.")
     if labels.columns[0] in labels.iloc[:, 0].tolist():
         labels = _with_header_as_row(labels)
-    if len(labels) == n_cells + 1 and (labels.iloc[:, 0] == labels.iloc[0, 0]).sum() == 1:  # a title, then the header
-        labels = labels.iloc[1:].set_axis([labels.iloc[0, 0]], axis=1)
+    n_above = len(labels) - n_cells
+    if 0 < n_above <= _MOST_TITLE_LINES and _LABEL_HEADING.fullmatch(heading := labels.iloc[n_above - 1, 0]):
+        labels = labels.iloc[n_above:].set_axis([heading], axis=1)
     if len(labels) != n_cells:
         raise ValueError(f"There are {len(labels):,} labels for {n_cells:,} cells. Add a column of cell names.")
     logger.info("The labels have no cell names, and were taken to be in the order of the cells.")

@@ -30,9 +30,7 @@ _TEN_X_FOLDERS = ("filtered*", "raw*", "Gene", "GeneFull*", "*Solo.out", "outs",
 class UnsupportedError(ValueError):
     """A sound file that holds something which cannot be read."""
 
-    def __init__(
-        self, content: str, remedy: str = "In R, save the counts and the metadata alone, or export h5ad."
-    ) -> None:
+    def __init__(self, content: str, remedy: str) -> None:
         super().__init__(f"holds {content}. {remedy}")
 
 

@@ -20,6 +20,8 @@ from scanpy_scmap._types import Names
 from .formats import UnsupportedError
 
 _NUMBERS = (RObjectType.REAL, RObjectType.INT, RObjectType.LGL)
+_SLIM_DOWN = "In R, build a new object from its counts and its metadata, and save that."
+_ZSTD = b"\x28\xb5\x2f\xfd"
 _SPARSE_CLASSES = ("dgCMatrix", "dgRMatrix", "dgTMatrix")
 
 
@@ -28,10 +30,15 @@ def read_objects(path: Path) -> dict[str, RValue]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of endings that it does not know
             root = RValue(parse_file(path).object)
-    except NotImplementedError as error:
-        if "file format" in str(error):
+    except (NotImplementedError, ValueError) as error:
+        with path.open("rb") as file:
+            if file.read(len(_ZSTD)) == _ZSTD:
+                raise UnsupportedError(
+                    "data compressed with zstd", "In R, save it again with compress = TRUE."
+                ) from None
+        if "RObjectType" not in str(error):
             raise
-        raise UnsupportedError(f"a kind of R value that only R can read ({error})") from None
+        raise UnsupportedError(f"a kind of R value that only R can read ({error})", _SLIM_DOWN) from None
     return root.members if root.type is RObjectType.LIST else {"": root}
 
 

@@ -89,6 +89,9 @@ def _read_anndata(path: Path, kind: Format, *, stream: bool) -> OpenFile:
             adata = _read_whole(path, store)
         if kind == "h5mu":
             _add_shared_columns(adata, ad.io.read_elem(root["obs"]), list(root["mod"]))
+        for name, table in {"obs": adata.obs, "var": adata.var, "raw/var": adata.raw and adata.raw.var}.items():
+            if table is not None and name in store and store[name].attrs.get("encoding-version") == "0.1.0":
+                _mend_seurat_disk(table, store[name].get("__categories", {}))
         compressed = is_compressed(store)
         if not (stream and is_by_element(store)):
             return OpenFile(adata, None, compressed)
@@ -97,12 +100,8 @@ def _read_anndata(path: Path, kind: Format, *, stream: bool) -> OpenFile:
 
 
 def _read_whole(path: Path, store: Any) -> ad.AnnData:
-    with warnings.catch_warnings(action="ignore" if not is_by_element(store) else None):  # that the file is old
-        adata = ad.read_zarr(store) if path.is_dir() else ad.read_h5ad(path)
-    for name, table in {"obs": adata.obs, "var": adata.var, "raw/var": adata.raw and adata.raw.var}.items():
-        if table is not None and not is_by_element(store) and hasattr(store.get(name), "keys"):
-            _mend_seurat_disk(table, store[name].get("__categories", {}))
-    return adata
+    with warnings.catch_warnings(action="ignore", category=ad.OldFormatWarning):
+        return ad.read_zarr(store) if path.is_dir() else ad.read_h5ad(path)
 
 
 def _mend_seurat_disk(table: pd.DataFrame, levels: Mapping[str, Any]) -> None:

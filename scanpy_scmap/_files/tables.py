@@ -28,6 +28,8 @@ _BATCH_VALUES = 1_000_000
 _NUMBER = re.compile(r"[+-]?(\d[\d.,\s]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _MISSING = re.compile(r"|n/?a|nan|[+-]?inf(inity)?|null|#.*", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_DECIMAL_POINT = re.compile(r"\.(?!\d{3}\b)|(?<![\d.])(0|\d{4,})?\.")
+_WHOLE = re.compile(r"^[1-9]\d{1,2}$", re.MULTILINE)
 # As featureCounts, HOMER, RSEM and BioMart head the columns that describe genes.
 _GENE_FACT = re.compile(
     r"chr|chrom(osome)?(_name)?|(gene[_. ]?)?(start|end)(_position)?|strand|copies|width|"
@@ -58,7 +60,10 @@ def read_numbers(path: str | PathLike[str], *, dtype: type[np.floating[Any]] = n
         while batch := list(islice(rows, max(_BATCH_VALUES // len(header), 1))):
             line_numbers, text, numbers = zip(*batch, strict=True)
             described.append(np.array(text, dtype=object))
-            blocks.append(_parse_block("\n".join(numbers), line_numbers, columns, decimal, dtype))
+            fields = "\n".join(numbers)
+            if separator != "," and decimal == ".":
+                _refuse_thousands_points(fields)
+            blocks.append(_parse_block(fields, line_numbers, columns, decimal, dtype))
     names = pd.DataFrame(np.vstack(described), columns=pd.Index(compress(header, is_text), dtype=object), dtype=object)
     names = names.iloc[:, 1:].set_axis(pd.Index(names.iloc[:, 0].to_numpy(), dtype=object))
     values = sparse.vstack(blocks, format="csr")
@@ -200,6 +205,15 @@ def _decimal_mark(fields: set[str], separator: str) -> str:
     with_comma = [field for field in fields if "," in field and _NUMBER.fullmatch(field)]
     may_be_thousands = all(_THOUSANDS.fullmatch(field) and (separator != ";" or "." in field) for field in with_comma)
     return "." if separator == "," or may_be_thousands else ","
+
+
+def _refuse_thousands_points(fields: str) -> None:
+    """Among whole numbers, 1.400 may be 1,400. Any other use of the point, or no whole number, shows that it is 1.4."""
+    if "." in fields and not _DECIMAL_POINT.search(fields) and _WHOLE.search(fields):
+        example = next(field for field in fields.split("\n") if "." in field)
+        raise ValueError(
+            f"has {example!r}, whose point may be a decimal mark or stand for thousands. {_remedy(example)}"
+        )
 
 
 def _split_rows(lines: Iterable[_Line], separator: str, is_text: list[bool]) -> Iterator[tuple[int, list[str], str]]:

@@ -177,3 +177,17 @@ def test_a_table_whose_names_show_nothing_needs_its_orientation_or_labels(tmp_pa
         scm.read(tmp_path / "counts.csv")
     assert_holds(scm.read(tmp_path / "counts.csv", genes_in="columns"), table)
     assert scm.read(tmp_path / "counts.csv", labels=tmp_path / "types.csv").obs["type"].tolist() == [*"abababab"]
+
+
+def test_points_that_may_stand_for_thousands_are_refused(tmp_path):
+    (tmp_path / "counts.csv").write_text("gene;a;b\nACTB;1.400;12\nLYZ;0;3\n")
+    with pytest.raises(ValueError, match=r"'1\.400', whose point may be"):
+        scm.read(tmp_path / "counts.csv")
+    (tmp_path / "counts.csv").write_text("gene;a;b\nACTB;1.400;12\nLYZ;0.250;3\n")
+    assert scm.read(tmp_path / "counts.csv").X[0, 0] == pytest.approx(1.4)
+
+
+@pytest.mark.parametrize("title", ["Types of batch 1\n\n", "# Exported: today\n# By: a program\n"])
+def test_a_title_above_a_single_column_of_labels(title, tmp_path):
+    (tmp_path / "types.csv").write_text(title + "\n".join(["cell type", *"abababab"]))
+    assert scm.read(R / "sparse.rds", labels=tmp_path / "types.csv").obs["cell type"].tolist() == [*"abababab"]

@@ -17,7 +17,7 @@ from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._types import Floats, Names, Positions
 
 from . import kernels
-from .cells import largest, logged, unit_length
+from .cells import evenly, largest, logged, unit_length
 from .classifier import lead
 from .comparison import PSEUDOCOUNT, Comparison, Expectations, Profiles, over_other_types, typical_levels
 from .reference import SharedReference
@@ -60,7 +60,9 @@ def _telling_genes(levels: Floats) -> Positions:
     chosen = [largest(row, n) for row in logs - np.median(logs, axis=0)] + [
         largest(row, n // 2) for row in logs - logs[rivals]
     ]
-    return np.unique(np.concatenate([*chosen, largest(levels.min(axis=0), _SCALE_GENES)]))
+    lowest = levels.min(axis=0)
+    common = np.flatnonzero(lowest > 2 * PSEUDOCOUNT)
+    return np.unique(np.concatenate([*chosen, evenly(common[np.argsort(lowest[common], kind="stable")], _SCALE_GENES)]))
 
 
 @dataclass(frozen=True)
