@@ -54,6 +54,18 @@ def test_importing_stays_light():
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
 
 
+def test_labelling_needs_no_optional_package():
+    check = """
+import sys
+sys.modules.update(dict.fromkeys(["faiss", "dask", "distributed", "flask", "waitress", "werkzeug"]))
+import scanpy_scmap as scm
+import scanpy_scmap._app.cli.file_commands
+for module in (scm.pp, scm.tl, scm.get, scm.metrics, scm.datasets):
+    for name in module.__all__:
+        getattr(module, name)"""
+    subprocess.run([sys.executable, "-c", check], check=True)
+
+
 def test_the_folder_of_tests_cannot_shadow_anndata():
     """Without an `__init__.py`, it loses to the real package wherever it is on the path."""
     tests = Path(__file__).parent

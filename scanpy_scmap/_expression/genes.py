@@ -56,7 +56,7 @@ class Genes:
     def copies(self) -> dict[int, str]:
         """The genes that `var_names_make_unique` renamed, with the symbol that each had before."""
         symbols = [] if self.symbols is None else self.symbols.tolist()
-        parts = [(gene, symbol.rpartition("-")) for gene, symbol in enumerate(symbols) if "-" in symbol]
+        parts = ((gene, symbol.rpartition("-")) for gene, symbol in enumerate(symbols) if "-" in symbol)
         numbered = {gene: bare for gene, (bare, _, suffix) in parts if bare and suffix.isdigit()}
         present = set(numbered.values()).intersection(symbols) if numbered else set()
         return {gene: bare for gene, bare in numbered.items() if bare in present}

@@ -173,8 +173,9 @@ def _text_columns(header: list[str], sample: list[list[str]]) -> list[bool]:
     is_text = list(map(_holds_text, header, map(set, zip(*sample, strict=True))))
     is_text = [text or bool(_GENE_FACT.fullmatch(name)) for name, text in zip(header, is_text, strict=False)]
     corner, first = header[0], [row[0] for row in sample]
-    only_last_is_text = sample and sample[0][-1] and is_text[-1] and not any(is_text[1:-1])
-    names_last = only_last_is_text and all(map(_NUMBER.fullmatch, first))
+    others_are_text = any(is_text[1:-1]) and not _GENE_FACT.fullmatch(header[-1])
+    last_is_name = sample and sample[0][-1] and is_text[-1] and not others_are_text
+    names_last = last_is_name and all(map(_NUMBER.fullmatch, first))
     # Names come first even if they look like numbers, unless text under an empty heading comes last.
     is_text[:1] = [not (names_last and corner and not header[-1])]
     names = [name for name, text in zip(header, is_text, strict=False) if not text]

@@ -167,6 +167,11 @@ def test_featurecounts_facts_are_no_cells(tmp_path):
     text = facts.join(COUNTS.T).to_csv(sep="\t", index_label="Geneid")
     (tmp_path / "counts.txt").write_text(f'# Program:featureCounts v2.0.1; Command:"featureCounts" "-a"\n{text}')
     assert_holds(scm.read(tmp_path / "counts.txt"), COUNTS)
+    facts.join(COUNTS.T).rename_axis("Geneid").reset_index().iloc[:, ::-1].to_csv(
+        tmp_path / "reversed.csv", index=False
+    )
+    with pytest.raises(ValueError, match="numbers in its first column"):
+        scm.read(tmp_path / "reversed.csv")
 
 
 def test_a_table_whose_names_show_nothing_needs_its_orientation_or_labels(tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,10 @@ from scanpy_scmap._projection.index import Index
 from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
 from scanpy_scmap._types import Positions, Vector
 
-from .approximate import ApproximateSearch
 from .exact import ExactSearch
+
+if TYPE_CHECKING:  # faiss is optional
+    from .approximate import ApproximateSearch
 
 THRESHOLD = 0.5
 _QUERY_VALUES = 2**21  # of the dense part of a block

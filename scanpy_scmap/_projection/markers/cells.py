@@ -40,8 +40,8 @@ def lengths(vectors: Floats) -> Floats:
 
 def largest(scores: Floats, n: int) -> Positions:
     """Where the `n` largest positive scores are. Ties at the cut are all dropped, so their order cannot matter."""
-    cut = np.partition(scores, -n - 1)[-n - 1] if n < len(scores) else 0
-    return np.flatnonzero(scores > max(cut, 0))
+    positive = scores[scores > 0]  # among many zeros, partitioning is ten times slower
+    return np.flatnonzero(scores > (np.partition(positive, -n - 1)[-n - 1] if n < len(positive) else 0))
 
 
 def chunks(n_rows: int, size: int) -> list[slice]:

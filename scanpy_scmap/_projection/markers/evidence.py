@@ -37,11 +37,11 @@ def evidence_record(reference: SharedReference, match: GeneMatch, surprise: Floa
     expresses. The genes with the highest `surprise` are those that may mark an unknown type.
     """
     is_off = reference.levels.max(axis=0) < min(_EXPRESSED, float(reference.levels.max()))
+    on = np.flatnonzero(~is_off)
     told = np.union1d(
-        _telling_genes(reference.levels), largest((surprise - _LEAST_SURPRISE) * ~is_off, _SURPRISING_GENES)
+        on[_telling_genes(reference.levels[:, on])], largest((surprise - _LEAST_SURPRISE) * ~is_off, _SURPRISING_GENES)
     )
-    told = told[~is_off[told]]
-    kept = np.union1d(told, np.flatnonzero(is_off))
+    kept = np.flatnonzero(is_off | (positions_in(told, len(is_off)) >= 0))
     places = positions_in(reference.shared[kept], len(match.reference) + 1)[match.targets]
     return {
         "query_genes": as_text(match.query.names[places >= 0]),

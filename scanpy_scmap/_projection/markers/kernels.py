@@ -51,11 +51,11 @@ def smallest(data: Array, indptr: Array) -> Array:
 
 
 @kernel
-def highest(scores: Array, k: int) -> tuple[Array, Array]:
-    """For each row, the columns of its `k` highest scores and those scores, descending."""
+def highest(scores: Array, k: int, floors: Array) -> tuple[Array, Array]:
+    """For each row, the columns of its `k` highest scores and those scores, descending. They exceed its floor."""
     columns, values = np.zeros((len(scores), k), np.int32), np.full((len(scores), k), -np.inf, np.float32)
     for row in range(len(scores)):
-        best, where, lowest = values[row], columns[row], -np.inf
+        best, where, lowest = values[row], columns[row], floors[row]
         for column, score in enumerate(scores[row]):
             if score > lowest:
                 place = k - 1
@@ -63,7 +63,7 @@ def highest(scores: Array, k: int) -> tuple[Array, Array]:
                     best[place], where[place] = best[place - 1], where[place - 1]
                     place -= 1
                 best[place], where[place] = score, column
-                lowest = best[k - 1]
+                lowest = max(best[k - 1], lowest)
     return columns, values
 
 

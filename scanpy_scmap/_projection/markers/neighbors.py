@@ -27,6 +27,7 @@ FAR = 2.5
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LEAST_SIGNAL = 0.1
+_LANES = 256
 _CELLS_AT_ONCE = 128  # their distances stay in the cache
 
 
@@ -156,5 +157,13 @@ def _nearest(places: Floats, lifted: Floats, k: int, cells: slice) -> tuple[Posi
     """The `k` nearest of all places to some of them, each one itself first, and their squared distances."""
     scores, squares = _with_ones(places[cells]) @ lifted, np.vecdot(places[cells], places[cells])
     np.fill_diagonal(scores[:, cells], np.inf)
-    members, closeness = kernels.highest(scores, k)
+    members, closeness = kernels.highest(scores, k, _floors(scores, k))
     return members, np.maximum(squares[:, None] - closeness, 0)
+
+
+def _floors(scores: Floats, k: int) -> Floats:
+    """For each row, a score just below that of `k` others, which spares the search most of its steps."""
+    if scores.shape[1] < _LANES:
+        return np.full(len(scores), -np.inf, np.float32)
+    maxima = scores[:, : scores.shape[1] // _LANES * _LANES].reshape(len(scores), -1, _LANES).max(axis=1)
+    return np.nextafter(np.partition(maxima, -k)[:, -k], np.float32(-np.inf))
