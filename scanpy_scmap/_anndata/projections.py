@@ -1,8 +1,8 @@
-"""Writing a projection, or a vote on it, into the query."""
+"""Writing a projection into the query."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,17 +15,17 @@ from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, catego
 from scanpy_scmap._messages import listing, logger
 from scanpy_scmap._projection.labelling import REASONS
 from scanpy_scmap._projection.result import Projection, combine
-from scanpy_scmap._types import Array, Names, Positions, Vector
+from scanpy_scmap._types import Array, Names, Positions
 
 from .cells import as_column
 from .columns import in_memory
-from .slots import KEY, discard, field_name, for_all_cells, read_record, storable_name, write_record
+from .slots import check_free, discard, field_name, for_all_cells, read_record, storable_name, write_record
 from .stored_projection import COLUMNS, StoredProjection, read_projection_record, reference_keys
+from .votes import VOTE, remove_vote
 
 _SLOTS = ("obs", "obsm", "uns")
 _ARRAYS = ("similarities", "neighbors", "neighbor_similarities")
 _TRANSFERRED = "ref"
-_VOTE, _FRACTION, _COLORS = "vote", "vote_fraction", "vote_colors"
 
 
 @dataclass(frozen=True)
@@ -111,16 +111,15 @@ def fields_table(adata: AnnData, all_fields: Sequence[Fields]) -> pd.DataFrame:
 def write_projection(adata: AnnData, all_fields: Sequence[Fields]) -> None:
     """Replace the projections under these keys, and whatever else the last ones wrote."""
     for fields in all_fields:
-        _check_free(
-            adata, fields.key, fields.obs, recorded=read_record(adata, fields.key, "fields").get("obs"), mark="nearest"
-        )
+        recorded = read_record(adata, fields.key, "fields").get("obs")
+        check_free(adata, fields.key, fields.obs, recorded=recorded, mark="nearest")
     for fields in all_fields:
         _remove_projection(adata, fields.key)
     for fields in all_fields:
         written = {slot: [field_name(fields.key, name) for name in getattr(fields, slot)] for slot in _SLOTS}
         names = {slot: as_text(names) for slot, names in {**written, "entries": list(fields.record)}.items() if names}
         _write(adata, fields, {"fields": names})
-        usual = {field_name(fields.key, name) for name in (*COLUMNS, _VOTE)}.difference(written["obs"])
+        usual = {field_name(fields.key, name) for name in (*COLUMNS, VOTE)}.difference(written["obs"])
         if left := sorted(usual.intersection(adata.obs.columns)):
             logger.info("Left %s in .obs as it was. It is no part of these results.", listing(left))
 
@@ -138,8 +137,10 @@ def with_users_labels(adata: AnnData, stored: StoredProjection, fields: Fields) 
         colors |= dict(zip(old.categories, shown, strict=True))
     obs = fields.obs | {"label": categorical(pd.Index(categories, dtype=object).get_indexer(labels), categories)}
     uns = fields.uns | {"label_colors": as_text([colors[name] for name in categories])}
-    renamed = {"label_names": as_text(names)} if stored.names else {}
-    return replace(fields, obs=obs, uns=uns, record=fields.record | renamed)
+    record = fields.record | ({"label_names": as_text(names)} if stored.names and "nearest" in stored.codes else {})
+    if not stored.references:  # the evidence is in their order
+        record |= {name: stored.record[name] for name in ("types", "colors")}
+    return replace(fields, obs=obs, uns=uns, record=record)
 
 
 def write_new_labels(adata: AnnData, all_fields: Sequence[Fields]) -> None:
@@ -147,21 +148,11 @@ def write_new_labels(adata: AnnData, all_fields: Sequence[Fields]) -> None:
     for fields in all_fields:
         remove_vote(adata, fields.key)
         for name in () if "references" in fields.record else {"nearest", "second"}.intersection(fields.obs):
-            if not set(in_memory(adata.obs, field_name(fields.key, name)).dropna().unique()) <= {
-                *fields.record["types"]
-            }:
+            shown = in_memory(adata.obs, field_name(fields.key, name)).dropna().unique()
+            if not set(shown).issubset(fields.record["types"]):
                 del fields.obs[name], fields.uns[f"{name}_colors"]
         listed = read_record(adata, fields.key, "fields") | {"entries": as_text(list(fields.record))}
         _write(adata, fields, {"fields": listed})
-
-
-def _check_free(adata: AnnData, key: str, names: Iterable[str], *, recorded: Iterable[str] | None, mark: str) -> None:
-    """Refuse to replace the user's own columns. `anndata.concat` drops the record; ours then show by the `mark`."""
-    if key == KEY or key.startswith(f"{KEY}_") or (recorded is None and field_name(key, mark) in adata.obs.columns):
-        return
-    wanted = {field_name(key, name) for name in names}.difference(() if recorded is None else recorded)
-    if taken := sorted(wanted.intersection(adata.obs.columns)):
-        raise ValueError(f".obs holds {listing(taken)} already, which would be lost. Rename that, or use another key.")
 
 
 def _write(adata: AnnData, fields: Fields, more_entries: Mapping[str, Any]) -> None:
@@ -212,37 +203,3 @@ def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: 
     ]
     summary = pd.DataFrame(rows, index=pd.Index(list(parts), dtype=object))
     return summary.assign(method=categorical(*pd.factorize(summary["method"])))
-
-
-def vote_table(stored: StoredProjection, votes: Positions, fractions: Vector) -> pd.DataFrame:
-    """The `.obs` columns of a vote."""
-    columns = {
-        _VOTE: categorical(votes, [*stored.types, stored.names.get(UNASSIGNED, UNASSIGNED)]),
-        _FRACTION: fractions,
-    }
-    return pd.DataFrame({field_name(stored.key, name): values for name, values in columns.items()}, stored.table.index)
-
-
-def write_vote(adata: AnnData, stored: StoredProjection, table: pd.DataFrame, params: Mapping[str, Any]) -> None:
-    """Replace the vote on a projection."""
-    recorded = list(table.columns) if read_vote(adata, stored.key) else None
-    _check_free(adata, stored.key, [_VOTE, _FRACTION], recorded=recorded, mark=_FRACTION)
-    write_record(adata, stored.key, {_VOTE: {"params": dict(params)}})
-    for name, column in table.items():
-        adata.obs[name] = column.values
-    adata.uns[field_name(stored.key, _COLORS)] = as_text([*stored.colors, UNASSIGNED_COLOR])
-
-
-def read_vote(adata: AnnData, key: str) -> dict[str, Any]:
-    """The parameters of the vote; empty without one."""
-    return dict(read_record(adata, key, _VOTE).get("params", {}))
-
-
-def remove_vote(adata: AnnData, key: str) -> None:
-    """Remove the vote, if there is one: it was on labels that are about to change."""
-    if not read_vote(adata, key):
-        return
-    write_record(adata, key, {}, remove=[_VOTE])
-    adata.uns.pop(field_name(key, _COLORS), None)
-    for name in (field_name(key, _VOTE), field_name(key, _FRACTION)):
-        discard(adata.obs, name)

@@ -81,8 +81,8 @@ def read_expression(
         raise ValueError(f"The {role} has no cells. Check the filters{'' if cells is None else ' and mask_obs'}.")
 
     name, matrix, var, scale = _choose(adata, options, cells, earlier or {}, prefer_counts=prefer_counts, role=role)
-    if len(left_out := var_of(adata, name).index) > len(var):
-        logger.info("Left out %s, which are no genes.", listing(left_out[non_genes(var_of(adata, name))]))
+    if len(whole := var_of(adata, name)) > len(var):
+        logger.info("Left out %s, which are no genes.", listing(whole.index[non_genes(whole)]))
     gene_symbols = symbols_column(var, options.gene_symbols)
     if gene_symbols is None and earlier and earlier.get("gene_symbols") in var.columns:
         gene_symbols = earlier["gene_symbols"]
@@ -176,9 +176,8 @@ def _scale_of(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any])
     target_sum = options.target_sum or scale.target_sum
     if target_sum is None and (scale.kind, scale.log_base) == (earlier.get("scale"), earlier.get("log_base")):
         target_sum = earlier.get("target_sum")  # it cannot be inferred once genes are removed
-    return replace(
-        scale, target_sum=None if target_sum is None else float(target_sum)
-    ), is_evident and scale.largest > 0
+    scale = replace(scale, target_sum=None if target_sum is None else float(target_sum))
+    return scale, is_evident and scale.largest > 0
 
 
 def _is_as_recorded(sample: Rows, earlier: Mapping[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from anndata.experimental.backed import Dataset2D
 from scanpy_scmap._arguments import INDEX_KINDS
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text, first_rows
+from scanpy_scmap._messages import listing
 from scanpy_scmap._types import Array, Positions
 
 KEY = "scmap"
@@ -43,6 +44,15 @@ def check_name_and_view(adata: AnnData, key: str) -> None:
             "Results cannot be written to a view of a backed object. "
             "Pass the whole object with mask_obs, or pass out=True to get the result back."
         )
+
+
+def check_free(adata: AnnData, key: str, names: Iterable[str], *, recorded: Iterable[str] | None, mark: str) -> None:
+    """Refuse to replace the user's own columns. `anndata.concat` drops the record; ours then show by the `mark`."""
+    if key == KEY or key.startswith(f"{KEY}_") or (recorded is None and field_name(key, mark) in adata.obs.columns):
+        return
+    wanted = {field_name(key, name) for name in names}.difference(() if recorded is None else recorded)
+    if taken := sorted(wanted.intersection(adata.obs.columns)):
+        raise ValueError(f".obs holds {listing(taken)} already, which would be lost. Rename that, or use another key.")
 
 
 def _is_ours(record: object) -> bool:

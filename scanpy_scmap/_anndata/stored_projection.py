@@ -67,7 +67,8 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
     if field_name(key, "label") not in adata.obs.columns:
         raise KeyError(_explain_absence(adata, key))
     record, written = read_projection_record(adata, key), read_record(adata, key, "fields").get("obs")
-    ours = adata.obs.columns if written is None else adata.obs.columns.intersection(written)
+    ours = set(adata.obs.columns).intersection(adata.obs.columns if written is None else written)
+    ours.add(field_name(key, "label"))
     columns = {
         name: in_memory(adata.obs, field_name(key, name)).array for name in COLUMNS if field_name(key, name) in ours
     }
@@ -86,19 +87,26 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
         edited = corrected_cells(of_types["label"], current, given)
     names = {old: new for old, new in zip(originals, current, strict=True) if old != new}
 
-    # A type that was merged into the unassigned cells is still the nearest one, under its own name.
-    shown = np.where(np.isin(current[:-1], [current[-1], UNASSIGNED]), recorded, current[:-1])
-    others = [column for name, column in of_types.items() if name not in codes]
-    types, colors = _types_and_colors(shown, record.get("colors", ()), others, unassigned=current[-1])
-    for name, column in of_types.items():
-        if name in codes:
-            columns[name] = categorical(np.append(pd.Index(types).get_indexer(shown), -1)[codes[name]], types)
-        elif name == "label":
-            columns[name] = categorical(_with_categories(column, [*types, current[-1]]).codes, [*types, UNASSIGNED])
-        else:
-            columns[name] = _with_categories(column, types)
-    table = pd.DataFrame(columns, index=adata.obs_names)
+    typed, types, colors = _under_current_names(of_types, codes, record, current)
+    table = pd.DataFrame(columns | typed, index=adata.obs_names)
     return StoredProjection(key, table, types, colors, record, codes, names, edited)
+
+
+def _under_current_names(
+    columns: dict[str, pd.Categorical[Any]], codes: dict[str, Positions], record: dict[str, Any], current: Names
+) -> tuple[dict[str, pd.Categorical[Any]], Names, Names]:
+    """The columns of types on one list of categories, that list, and its colours."""
+    # A type that was merged into the unassigned cells is still the nearest one, under its own name.
+    shown = np.where(np.isin(current[:-1], [current[-1], UNASSIGNED]), as_text(record.get("types", ())), current[:-1])
+    others = [column for name, column in columns.items() if name not in codes]
+    types, colors = _types_and_colors(shown, record.get("colors", ()), others, unassigned=current[-1])
+    places = np.append(pd.Index(types).get_indexer(shown), -1)
+    recoded = {name: _with_categories(column, types) for name, column in columns.items() if name not in codes}
+    recoded |= {name: categorical(places[positions], types) for name, positions in codes.items()}
+    recoded["label"] = categorical(
+        _with_categories(columns["label"], [*types, current[-1]]).codes, [*types, UNASSIGNED]
+    )
+    return recoded, types, colors
 
 
 def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
@@ -149,7 +157,10 @@ def as_projection(stored: StoredProjection) -> Projection:
             f"The projection under the key {stored.key!r} is incomplete: one of its .obs columns is gone, or its "
             "record in .uns, which anndata.concat drops without uns_merge. Project again."
         )
-    _require_nearest(stored)
+    types, colors = record["types"], record["colors"]
+    if "nearest" not in codes:  # the user has merged the nearest types, whose names are then all there is
+        codes = {name: table[name].array.codes for name in ("nearest", "second") if name in table}
+        types, colors = stored.types, stored.colors
     cells = np.flatnonzero(table["label"].notna() | (codes["nearest"] >= 0))
     matches = Matches(
         codes["nearest"][cells].astype(np.int32),
@@ -159,12 +170,7 @@ def as_projection(stored: StoredProjection) -> Projection:
     if "second" in codes and "confidence" in table:
         second, confidence = codes["second"][cells], table["confidence"].iloc[cells]
         matches = replace(matches, second=second.astype(np.int32), confidence=confidence.to_numpy(np.float64))
-    return Projection(stored.method, matches, stored.threshold, record["types"], record["colors"], cells)
-
-
-def _require_nearest(stored: StoredProjection) -> None:
-    if "nearest" not in stored.codes:
-        raise ValueError(f"Types were merged or added in {field_name(stored.key, 'nearest')!r}. Project again.")
+    return Projection(stored.method, matches, stored.threshold, types, colors, cells)
 
 
 def _among(column: pd.Categorical[Any], recorded: Names) -> Positions | None:
@@ -218,7 +224,8 @@ def read_evidence(adata: AnnData, key: str) -> tuple[StoredProjection, Positions
             f"Part of the projection under the key {key!r} is gone from .obs, .obsm or .uns, as after "
             "anndata.concat. Run tl.annotate again."
         )
-    _require_nearest(stored)
+    if "nearest" not in stored.codes:
+        raise ValueError(f"Types were merged or added in {field_name(key, 'nearest')!r}. Run tl.annotate again.")
     return stored, np.asarray(adata.obsm[field_name(key, "runner_up")]).ravel().astype(np.intp)
 
 

@@ -54,12 +54,10 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     groupby = _label_column(data, reference)
     with reporting_to(reference.field, f"{reference.name}: "):
         index = _build_index(adata, groupby, source, indexing)
-    if with_features and (indexing.method or DEFAULT_METHOD) == "markers":
+    by_markers = (indexing.method or DEFAULT_METHOD) == "markers"
+    if with_features and by_markers:
         return Prepared(reference.name, index, dropout_genes(adata, source, indexing), takes_n_top_genes=True)
-    selection = selection_alone(adata, KEY, DROPOUT_SELECTORS)
-    return Prepared(
-        reference.name, index, selection, takes_n_top_genes=(indexing.method or DEFAULT_METHOD) != "markers"
-    )
+    return Prepared(reference.name, index, selection_alone(adata, KEY, DROPOUT_SELECTORS), not by_markers)
 
 
 def check_n_top_genes(indexing: Indexing, references: Iterable[Prepared]) -> None:

@@ -91,9 +91,7 @@ def confirms(sample: Rows, stated: Scale) -> bool:
     except UnusableMatrixError:
         return False
     if stated.kind == "log":
-        other_base = (
-            stated.log_base and found.log_base and not math.isclose(stated.log_base, found.log_base, rel_tol=0.01)
-        )
+        other_base = stated.log_base and found.log_base and abs(stated.log_base / found.log_base - 1) > 0.01
         fits = not other_base and (found.kind == "log" or found.largest <= 2 * LARGEST_LOG)
         fits &= found.kind != "counts" or found.largest <= 1
     else:
@@ -128,10 +126,8 @@ def _are_constant(totals: Vector) -> bool:
 def _base_of_constant_totals(sample: Rows) -> list[float | None]:
     """The inverse under which the cells' totals are the most alike, if they are constant under any."""
     totals = {base: _totals(sample, base) for base in _BASES}
-    constant = [base for base in _BASES if _are_constant(totals[base])]
-    return sorted(
-        constant, key=lambda base: round(float(np.median(np.abs(totals[base] / np.median(totals[base]) - 1))), 6)
-    )[:1]
+    spreads = {base: np.median(np.abs(t / np.median(t) - 1)).round(6) for base, t in totals.items() if _are_constant(t)}
+    return sorted(spreads, key=spreads.__getitem__)[:1]
 
 
 def _unlog(values: Vector, base: float | None) -> Vector:
@@ -174,12 +170,10 @@ def _refuse_mixture(bases: list[float | None], maybe_logs: Flags, counted: Flags
 
 def _refuse_roots(sample: Rows, smallest: Vector) -> None:
     """Squared, they are multiples of a count again, or have one total in every cell."""
-    squares = replace(sample, data=np.square(sample.data))
-    if _bases_giving_multiples(smallest):  # so are their squares
+    if _bases_giving_multiples(smallest) or _are_constant(_totals(sample, None)):
         return
-    if _bases_giving_multiples(np.square(smallest)) == [None] or (
-        _are_constant(_totals(squares, None)) and not _are_constant(_totals(sample, None))
-    ):
+    squares = replace(sample, data=np.square(sample.data))
+    if _bases_giving_multiples(np.square(smallest)) == [None] or _are_constant(_totals(squares, None)):
         raise UnusableMatrixError("holds square roots, which must be squared first")
 
 

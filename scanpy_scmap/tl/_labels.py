@@ -15,14 +15,12 @@ from scanpy_scmap._anndata.projections import (
     combined_fields,
     fields_of,
     fields_table,
-    read_vote,
-    vote_table,
     with_users_labels,
     write_new_labels,
-    write_vote,
 )
 from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._anndata.stored_projection import StoredProjection, as_projection, read_projection
+from scanpy_scmap._anndata.votes import read_vote, vote_table, write_vote
 from scanpy_scmap._arguments import UNNAMED, check_between, thresholds_by_name
 from scanpy_scmap._groups.counts import vote_by_group
 from scanpy_scmap._messages import logger

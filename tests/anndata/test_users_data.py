@@ -21,11 +21,8 @@ def labelled():
 
 def test_columns_that_we_did_not_write_stay(query, reference):
     mine = ["pred_reference", "pred_vote", "pred_confidence"]
-    query.obs[mine], query.obsm["pred_neighbors"], query.uns["pred_vote_colors"] = (
-        "mine",
-        np.ones((query.n_obs, 2)),
-        ["red"],
-    )
+    query.obs[mine] = "mine"
+    query.obsm["pred_neighbors"], query.uns["pred_vote_colors"] = np.ones((query.n_obs, 2)), ["red"]
     for _ in range(2):
         scm.tl.project(query, reference, key_added="pred")
         scm.tl.reassign(query, threshold=0.5, key="pred")
@@ -116,6 +113,16 @@ def test_reassigning_keeps_corrected_cells_and_renamed_nearest_types(labelled):
     scm.tl.reassign(labelled, threshold=0)
     assert labelled.obs["scmap_label"][["cell0", "cell1", "cell200"]].tolist() == ["type 2", "type 0", "doublet"]
     pd.testing.assert_series_equal(labelled.obs["scmap_nearest"], nearest)
+
+
+def test_types_that_were_merged_in_both_columns_stay_merged(labelled):
+    for column in ("scmap_label", "scmap_nearest"):
+        labelled.obs[column] = labelled.obs[column].astype(str).replace({"type 0": "T", "type 1": "T"})
+    for threshold in (1, 0.5):
+        scm.tl.reassign(labelled, threshold=threshold)
+    assert labelled.obs["scmap_label"][:180].tolist() == ["T"] * 120 + ["type 2"] * 60
+    with pytest.raises(ValueError, match="merged or added in 'scmap_nearest'"):
+        scm.get.evidence(labelled, "T")
 
 
 def test_names_survive_with_several_references(query):

@@ -134,10 +134,8 @@ def test_the_genomes_of_an_old_10x_file_are_joined(query, reference, expected, t
     other = query[:40, :100].copy()
     with h5py.File(tmp_path / "both.h5", "w") as file:
         for genome, adata in {"hg19": query, "mm10": other}.items():
-            x, names = (
-                sparse.csr_matrix(adata.X),
-                [f"{genome}_{n if adata is query else 'x' + n}" for n in adata.var_names],
-            )
+            x = sparse.csr_matrix(adata.X)
+            names = [f"{genome}_{n if adata is query else 'x' + n}" for n in adata.var_names]
             text = {"barcodes": list(adata.obs_names), "genes": names, "gene_names": names}
             arrays = {"data": x.data, "indices": x.indices, "indptr": x.indptr, "shape": x.shape[::-1]}
             for name, values in (arrays | {name: np.array(names, "S") for name, names in text.items()}).items():

@@ -149,11 +149,8 @@ def test_a_type_of_one_cell_draws_none_of_its_siblings():
 
 
 def test_a_missing_sibling_is_noticed_among_many_types():
-    reference, query, hidden = (
-        families(20, seed=1),
-        families(27, seed=2, platform=0.4),
-        [f"type {n}" for n in range(0, 120, 12)],
-    )
+    reference, query = families(20, seed=1), families(27, seed=2, platform=0.4)
+    hidden = [f"type {n}" for n in range(0, 120, 12)]
     index = scm.tl.index_markers(reference[~reference.obs["label"].isin(hidden)].copy(), "label", out=True)
     labels, is_hidden = labels_of(query, index), query.obs["label"].isin(hidden)
     assert np.mean(labels[is_hidden] == "unassigned") > 0.7

@@ -52,10 +52,8 @@ class Blends:
         along = np.sqrt(log_likelihoods)
         beyond = (along - self._correlations[first] * along[every, first, None]) * self._scales[first]
         second = beyond.argmax(axis=1)
-        suspects, shares = (
-            np.flatnonzero(beyond[every, second] > np.sqrt(least_gain)),
-            np.zeros((2, len(cells)), np.float32),
-        )
+        suspects = np.flatnonzero(beyond[every, second] > np.sqrt(least_gain))
+        shares = np.zeros((2, len(cells)), np.float32)
         for part in chunks(len(suspects), _CELLS_AT_ONCE):
             some = suspects[part]
             levels = cells.take(some).to_dense(np.float32)[:, : self._levels.shape[1]]

@@ -57,9 +57,8 @@ def _telling_genes(levels: Floats) -> Positions:
     directions = unit_length(logs - logs.min(axis=0))
     rivals = lead(directions @ directions.T, np.arange(len(logs)))[1]
     n = max(min(_GENES_PER_TYPE, _MOST_TYPE_GENES // len(logs)), 2)
-    chosen = [largest(row, n) for row in logs - np.median(logs, axis=0)] + [
-        largest(row, n // 2) for row in logs - logs[rivals]
-    ]
+    chosen = [largest(row, n) for row in logs - np.median(logs, axis=0)]
+    chosen += [largest(row, n // 2) for row in logs - logs[rivals]]
     lowest = levels.min(axis=0)
     common = np.flatnonzero(lowest > 2 * PSEUDOCOUNT)
     return np.unique(np.concatenate([*chosen, evenly(common[np.argsort(lowest[common], kind="stable")], _SCALE_GENES)]))

@@ -90,10 +90,8 @@ class Survey:
         classifier, log_likelihoods, log_priors = adapt(reference.classifier, logs, graph)
         calls = (log_likelihoods + log_priors).argmax(axis=1)
         own_graph = among_own_type(graph, calls)
-        blends, some = (
-            Blends(reference.levels[:, reference.markers], classifier),
-            evenly(np.arange(len(calls)), _SPOT_PROBES),
-        )
+        blends = Blends(reference.levels[:, reference.markers], classifier)
+        some = evenly(np.arange(len(calls)), _SPOT_PROBES)
         return cls(
             soup=soup,
             rows=np.flatnonzero(usable)[order],
