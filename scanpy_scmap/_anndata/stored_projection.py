@@ -72,7 +72,9 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
     columns = {
         name: in_memory(adata.obs, field_name(key, name)).array for name in COLUMNS if field_name(key, name) in ours
     }
-    of_types = {name: pd.Categorical(columns[name]) for name in ("label", "nearest", "second") if name in columns}
+    of_types: dict[str, pd.Categorical[Any]] = {
+        name: pd.Categorical(columns[name]) for name in ("label", "nearest", "second") if name in columns
+    }
     if "reason" in columns:
         columns["reason"] = _with_categories(columns["reason"], REASONS)
 

@@ -19,7 +19,8 @@ def read_ten_x_hdf5(path: Path) -> ad.AnnData:
 
     with open_store(path) as file:
         genomes = [None] if "matrix" in file else list(file)
-    parts = [sc.read_10x_h5(path, genome=genome, gex_only=False) for genome in genomes]
+    readers = getattr(sc, "io", sc)  # they moved in scanpy 1.13
+    parts = [readers.read_10x_h5(path, genome=genome, gex_only=False) for genome in genomes]
     if len(parts) == 1:
         return parts[0]
     return ad.concat(parts, axis="var", join="outer", fill_value=0, label="genome", keys=genomes)
