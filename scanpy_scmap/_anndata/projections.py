@@ -19,7 +19,7 @@ from scanpy_scmap._types import Array, Names, Positions
 
 from .cells import as_column
 from .columns import in_memory
-from .slots import check_free, discard, field_name, for_all_cells, read_record, storable_name, write_record
+from .slots import check_free, discard, field_name, for_all_cells, loaded, read_record, storable_name, write_record
 from .stored_projection import COLUMNS, StoredProjection, read_projection_record, reference_keys
 from .votes import VOTE, remove_vote
 
@@ -133,7 +133,7 @@ def with_users_labels(adata: AnnData, stored: StoredProjection, fields: Fields) 
     categories = list(dict.fromkeys([*names[:-1], *old[stored.edited].dropna().unique(), names[-1]]))
     colors = dict(zip(categories, default_colors(len(categories)), strict=True))
     colors |= dict(zip(names[::-1], fields.uns["label_colors"][::-1], strict=True))
-    if len(shown := adata.uns.get(field_name(stored.key, "label_colors"), ())) == len(old.categories):
+    if len(shown := loaded(adata.uns.get(field_name(stored.key, "label_colors"), ()))) == len(old.categories):
         colors |= dict(zip(old.categories, shown, strict=True))
     obs = fields.obs | {"label": categorical(pd.Index(categories, dtype=object).get_indexer(labels), categories)}
     uns = fields.uns | {"label_colors": as_text([colors[name] for name in categories])}

@@ -57,7 +57,8 @@ def collecting_remarks(on_warning: Callable[[str], object] = str) -> Iterator[Re
     collector = _Collector(remarks.notes)
 
     def keep(message: Warning | str, *_: object, **__: object) -> None:
-        if (text := one_line(Warning(message))) not in remarks.warnings:
+        # A library may put a filter of its own before ours, as numcodecs does.
+        if isinstance(message, ScmapWarning) and (text := one_line(message)) not in remarks.warnings:
             remarks.warnings.append(text)
             on_warning(text)
 

@@ -120,8 +120,9 @@ def test_a_full_disk_gets_one_line_and_leaves_nothing(room):
 def test_a_signal_while_writing_gets_one_line_and_leaves_nothing(name):
     number = getattr(signal, name)
     prelude = f"""
-import signal
-from scanpy_scmap._files import h5ad_output
+import signal, warnings
+with warnings.catch_warnings(record=True):
+    from scanpy_scmap._files import h5ad_output
 signal.signal({number}, signal.SIG_DFL)
 h5ad_output._QuietFile.write = lambda *_: signal.raise_signal({number})"""
     run = in_a_process(prelude, "x.csv", "x.h5ad")

@@ -64,7 +64,7 @@ def test_annotate_is_indexing_then_projecting(query, index, tmp_path):
     ("depth", "platform"),
     [
         (400, 0),
-        pytest.param(400, 1, marks=pytest.mark.xfail(reason="96% are right")),
+        pytest.param(400, 1, marks=pytest.mark.xfail(reason="94% are right")),
         (3_000, 0),
         (3_000, 1),
         (100_000, 0),
