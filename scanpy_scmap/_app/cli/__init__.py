@@ -42,9 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: Namespace) -> None:
-    # Imported only now, so that no command waits for another's imports.
     module = args.command if args.command in ("references", "demo", "serve") else "file_commands"
-    run = getattr(importlib.import_module(f"{__name__}.{module}"), f"run_{args.command}")
     with collecting_remarks(lambda warning: print(f"scmap: warning: {warning}", file=sys.stderr)) as remarks:
+        # Imported only now, so that no command waits for another's imports, and their warnings are dropped.
+        run = getattr(importlib.import_module(f"{__name__}.{module}"), f"run_{args.command}")
         args.remarks = remarks
         run(args)
