@@ -78,7 +78,7 @@ def combined_fields(
     params = _shared([record["params"] for record in records])
     record = {
         "params": params | {"method": combined.method, "references": as_text(list(parts))},
-        "input": records[0]["input"],
+        "input": _shared([record["input"] for record in records]),
         "references": _summary(parts, givers),
     }
     fields = fields_of(key, combined, record, n_obs)

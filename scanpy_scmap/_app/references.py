@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -48,6 +48,7 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     adata = data.adata
     if held_methods(adata, KEY) and not data.label_columns and not (has_cells(adata) and reference.groupby):
         with reporting_to(reference.field):  # from the file, which verifies its checksum
+            _refuse_options(source, "indexed already")
             stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
         return Prepared(reference.name, index_as_anndata(KEY, stored), selection_alone(adata, KEY, DROPOUT_SELECTORS))
 
@@ -67,7 +68,16 @@ def check_n_top_genes(indexing: Indexing, references: Iterable[Prepared]) -> Non
 
 
 def _read_centroids(source: InputFile) -> AnnData:
+    _refuse_options(source, "a table of centroids", allowed=("scale", "log_base", "gene_symbols"))
     return scm.read_centroids(source.path, **{name: value for name, value in source.options.items() if name != "use"})
+
+
+def _refuse_options(source: InputFile, kind: str, allowed: Collection[str] = ()) -> None:
+    given = source.options | {"labels": source.labels, "genes_in": source.genes_in}
+    if unused := [name.replace("_", "-") for name, value in given.items() if value and name not in allowed]:
+        raise ValueError(
+            f"{source.path.name} is {kind}, on which {listing(unused)} would have no effect. Leave that out."
+        )
 
 
 def has_cells(adata: AnnData) -> bool:

@@ -99,9 +99,8 @@ class RValue:
     def dimnames(self) -> tuple[Names, Names]:
         """The names of a matrix's rows and columns; empty where it has none."""
         if self.kind == "data.frame":
-            return self["row.names"].text if self["row.names"].type is RObjectType.STR else as_text([]), self[
-                "names"
-            ].text
+            rows = self["row.names"]
+            return rows.text if rows.type is RObjectType.STR else as_text([]), self["names"].text
         rows, columns = (self["Dimnames"] or self["dimnames"]).items or (RValue(), RValue())
         return rows.text, columns.text
 
@@ -145,7 +144,8 @@ class RValue:
             codes, levels = pd.factorize(self["levels"].text)
             return categorical(np.append(-1, codes)[np.ma.filled(self.numbers, 0)], levels)
         if self.type is RObjectType.STR:
-            return categorical(*pd.factorize(self.text, sort=True))
+            text = self.text  # rdata spells the NA of `as.character(numbers)` as "nan"
+            return categorical(*pd.factorize(np.where(text == "nan", None, text), sort=True))
         if self.type not in _NUMBERS:
             return None
         if not np.ma.is_masked(self.numbers):

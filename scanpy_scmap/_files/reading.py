@@ -15,7 +15,7 @@ import pandas as pd
 
 from scanpy_scmap._expression.genes import Genes, as_text
 from scanpy_scmap._expression.labels import categorical
-from scanpy_scmap._messages import listing, logger
+from scanpy_scmap._messages import control, listing, logger
 
 from .cell_tables import orientation, read_cell_table
 from .formats import Format, UnsupportedError, ending, format_of, naming_damage
@@ -60,6 +60,8 @@ def read_file(
         return OpenFile(
             read_cell_table(path, genes_in, known_genes, labels), compressed=ending(path.name).endswith(".gz")
         )
+    if kind != "R data":
+        _refuse_orientation(path, genes_in)
     # Repeated names are no fault: genes of one name are summed.
     with naming_damage(path.name, kind), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(Variable|Observation) names are not unique")
@@ -72,7 +74,17 @@ def read_file(
         adata, is_bare = read_r_file(path)
         if is_bare and (genes_in or orientation(adata.var, adata.obs, known_genes, labels)) == "columns":
             adata = ad.AnnData(adata.X.T.tocsr(), obs=adata.var, var=adata.obs)
-        return OpenFile(adata, compressed=True)
+    if not is_bare:
+        _refuse_orientation(path, genes_in)
+    return OpenFile(adata, compressed=True)
+
+
+def _refuse_orientation(path: Path, genes_in: str | None) -> None:
+    if genes_in is not None:
+        raise ValueError(
+            f"{path.name} says itself where its genes are. Leave out {control('genes_in')}, which is for tables and "
+            "bare matrices."
+        )
 
 
 def _read_anndata(path: Path, kind: Format, *, stream: bool) -> OpenFile:

@@ -101,11 +101,12 @@ def _record(
     reference: Reference, match: GeneMatch, labeller: Labeller, settings: Settings, shared: Mapping[str, Any]
 ) -> dict[str, Any]:
     names, found = as_text(reference.index.genes.names), match.found
+    ignored = ["target_sum"] * (reference.index.method == "markers")
     return {
         "params": {"method": reference.index.method, "threshold": reference.threshold, **reference.origin}
         | settings.applied(reference.index.method)
         | shared["params"],
-        "input": shared["input"],
+        "input": {name: value for name, value in shared["input"].items() if name not in ignored},
         "genes": {"matched": names[found], "missed": np.delete(names, found), "used": names[labeller.used]},
         "learned": labeller.conclude(),
     }

@@ -11,7 +11,7 @@ from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import ScaleName, check_scale
 from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._files.centroid_tables import read_centroid_table
-from scanpy_scmap._projection.centroids.indexing import index_from_table
+from scanpy_scmap._projection.centroids.indexing import index_from_table, log_base_of
 
 
 def read_centroids(
@@ -60,5 +60,5 @@ def read_centroids(
     check_scale(scale, log_base, target_sum)
     table, var = read_centroid_table(path)
     genes, gene_of_row = Genes.of(var, symbols_column(var, gene_symbols))
-    index = index_from_table(table, genes, gene_of_row, scale=scale, log_base=log_base, target_sum=target_sum)
-    return index_as_anndata(KEY, index)
+    base = log_base_of(table.to_numpy(), scale, log_base)
+    return index_as_anndata(KEY, index_from_table(table, genes, gene_of_row, base=base, target_sum=target_sum))

@@ -64,20 +64,22 @@ def reference(name: str, *, cache_dir: str | os.PathLike[str] | None = None, mir
     57410
     >>> scm.tl.project(islets, scm.datasets.reference("muraro"))  # doctest: +SKIP
     """
+    from scanpy_scmap._anndata.indexes import index_as_anndata
+    from scanpy_scmap._anndata.slots import KEY
+    from scanpy_scmap._expression.genes import Genes
     from scanpy_scmap._expression.scale import LARGEST_LOG
     from scanpy_scmap._files.centroid_tables import read_centroid_table
     from scanpy_scmap._files.downloads import cached_download
-
-    from ._read_centroids import read_centroids
+    from scanpy_scmap._projection.centroids.indexing import index_from_table
 
     entry, base = _entry(name), mirror or os.environ.get("SCANPY_SCMAP_MIRROR") or SOURCE
     if not str(base).startswith(("http://", "https://")):
         raise ValueError(f"The mirror {base!r} is no http(s) address. For a folder of the files, pass cache_dir.")
     url = f"{base.rstrip('/')}/{entry['path']}"
-    table, _ = read_centroid_table(cached_download(str(entry.name), url, entry["sha256"], cache_dir))
+    table, var = read_centroid_table(cached_download(str(entry.name), url, entry["sha256"], cache_dir))
     # The authors' logs are all to base 2, which medians do not show.
     is_linear = table.max(axis=None) > LARGEST_LOG or (table % 1 == 0).all(axis=None)
-    return read_centroids(table, scale="linear") if is_linear else read_centroids(table, log_base=2)
+    return index_as_anndata(KEY, index_from_table(table, *Genes.of(var), base=None if is_linear else 2))
 
 
 def _entry(name: str) -> pd.Series[Any]:

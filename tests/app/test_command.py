@@ -362,6 +362,9 @@ def test_a_failed_write_leaves_the_old_file(refusal, monkeypatch):
         (f"{ANNOTATE} -o x.csv --clusters leiden", "--clusters: The query has no groups in 'leiden'"),
         (f"{ANNOTATE} -o x.csv --use spliced", "'spliced' is not a matrix"),
         (f"{ANNOTATE} -o x.csv --min-genes 5000", "genes in common"),
+        (f"{ANNOTATE} -o x.csv --genes-in rows", "toy_query.h5ad says itself where its genes are"),
+        (f"{ANNOTATE} -o x.csv --centroid-table --reference-use raw", "on which 'use' would have no effect"),
+        ("annotate toy_query.h5ad -r muraro --reference-scale log -o x.csv", "takes no options"),
         (ANNOTATE, "required: -o"),
         ("serve --references nowhere --port 0", "does not exist"),
     ],
@@ -371,6 +374,11 @@ def test_a_mistake_gets_one_line(command, message, refusal):
     Path("cells.rds").touch()
     Path("cells.qs").touch()
     assert message in refusal(command)
+
+
+def test_a_saved_index_takes_no_options_on_its_matrix(refusal):
+    run("index toy_reference.h5ad -g label -o index.h5ad")
+    assert "is indexed already" in refusal("annotate toy_query.h5ad -r index.h5ad --reference-scale log -o x.csv")
 
 
 def test_quiet_drops_the_notes_for_that_run_only(caplog):

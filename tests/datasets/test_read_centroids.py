@@ -51,7 +51,7 @@ def test_linear_types_get_equal_totals_and_are_logged():
     result = centroids(scm.read_centroids(table))
     assert result.columns.tolist() == ["1", "2", "3"]
     np.testing.assert_allclose(result, np.log2([[2, 1, 5], [4, 2, 1], [1, 4, 1]]))
-    np.testing.assert_allclose(centroids(scm.read_centroids(table, scale="log")), table)
+    np.testing.assert_allclose(centroids(scm.read_centroids(table / 1.7, scale="log")), table / 1.7)
 
 
 def test_repeated_genes_are_summed_and_unassigned_is_no_type():
@@ -86,13 +86,20 @@ def test_a_transposed_table_gets_a_warning(table):
         ({"a": ["1", "2"], "b": [1, 2]}, {}, TypeError, "'a' holds numbers as text"),
         ({"unassigned": [1, 2]}, {}, ValueError, "no numbers for any type"),
         ({1: [1, 2], "1": [1, 2]}, {}, ValueError, "several columns called '1'"),
-        ({"a": [1, 5000]}, {"log_base": 2}, ValueError, "too high for logs"),
+        ({"a": [1, 5000]}, {"log_base": 2}, ValueError, "holds counts, which log_base=2 does not fit"),
         ({"a": [1, 2]}, {"scale": "tpm"}, ValueError, "scale='tpm'"),
     ],
 )
 def test_bad_tables(columns, options, error, message):
     with pytest.raises(error, match=message):
         scm.read_centroids(pd.DataFrame(columns, index=["x", "y"]), **options)
+
+
+@pytest.mark.parametrize("stated", [{"scale": "counts"}, {"scale": "linear"}, {"log_base": 10}])
+def test_a_scale_that_the_table_contradicts(stated):
+    table = pd.DataFrame(np.log1p(1e4 * np.random.default_rng(0).dirichlet(np.ones(2_000), 3).T))
+    with pytest.raises(ValueError, match="holds natural log of 10,000 a cell, which"):
+        scm.read_centroids(table.add_prefix("g", axis=0), **stated)
 
 
 def test_an_array_has_no_names():

@@ -44,6 +44,10 @@ def test_r_metadata_keeps_its_levels_and_missing_values(name):
     assert obs[["donor", "age", "kept"]].isna().idxmax().tolist() == ["cell3", "cell2", "cell3"]
 
 
+def test_numbers_that_r_turned_into_text_keep_their_missing_values():
+    assert scm.read(R / "numbers_as_text.rds").obs["batch"].cat.codes.tolist() == [0, -1, 1, 1, 0, 0, 1, 0]
+
+
 def test_what_else_r_objects_hold():
     seurat, experiment = scm.read(R / "seurat5_split.rds"), scm.read(R / "sce.rds")
     assert seurat.obs["ident"].tolist() == ["left"] * 4 + ["right"] * 4
@@ -180,6 +184,11 @@ def test_a_table_whose_names_show_nothing_needs_its_orientation_or_labels(tmp_pa
         scm.read(tmp_path / "counts.csv")
     assert_holds(scm.read(tmp_path / "counts.csv", genes_in="columns"), table)
     assert scm.read(tmp_path / "counts.csv", labels=tmp_path / "types.csv").obs["type"].tolist() == [*"abababab"]
+
+
+def test_an_object_takes_no_orientation():
+    with pytest.raises(ValueError, match="Leave out genes_in"):
+        scm.read(R / "sce.rds", genes_in="rows")
 
 
 def test_points_that_may_stand_for_thousands_are_refused(tmp_path):

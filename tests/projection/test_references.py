@@ -111,6 +111,11 @@ def test_one_object_by_two_methods(query, reference):
         scm.tl.reassign(query, threshold=0.6, key="scmap_a")
 
 
+def test_each_reference_records_only_what_it_used(query, reference):
+    scm.tl.project(query, {"a": toy("markers"), "b": reference}, target_sum=5_000)
+    assert [query.uns[key]["input"].get("target_sum") for key in ("scmap_a", "scmap_b")] == [None, 5_000]
+
+
 def test_a_second_call_replaces_every_field(query, reference):
     plain = query.copy()
     scm.tl.project(plain, reference)

@@ -91,6 +91,8 @@ def _references(args: Namespace) -> tuple[ReferenceRequest, ...]:
     for place, text in enumerate(args.reference):
         options = described.get(place, {})
         name, path = _name_and_path(text)
+        if path is None and options.keys() - {"groupby"}:
+            raise ValueError(f"{name} is a published reference, which takes no options on how to read it.")
         source = None if path is None else InputFile.of(path, options)
         references.append(
             ReferenceRequest(name, source, options.get("groupby", shared_column), "centroid_table" in options)

@@ -28,7 +28,12 @@ OPTION_OF_FIELD = {
     "cells-labels": "--labels",
     "cells-genes-in": "--genes-in",
 }
-CONTROLS = {"tl.annotate": "--method markers", "min_genes": "--min-genes", "batch": "--batch"}
+CONTROLS = {
+    "tl.annotate": "--method markers",
+    "min_genes": "--min-genes",
+    "batch": "--batch",
+    "genes_in": "its --genes-in",
+}
 _FILES = "h5ad, zarr, h5mu, loom, rds, RData, 10x HDF5, a 10x or STARsolo folder, or a CSV or TSV table"
 _SELECTORS = (*DROPOUT_SELECTORS, *VARIATION_SELECTORS)
 

@@ -16,7 +16,7 @@ from scanpy_scmap._expression.by_gene import gene_batches
 from scanpy_scmap._expression.expression import Expression, factors_to
 from scanpy_scmap._expression.genes import Genes, as_text
 from scanpy_scmap._expression.labels import Labels, default_colors
-from scanpy_scmap._expression.scale import LARGEST_LOG, Scale, UnusableMatrixError, infer_scale
+from scanpy_scmap._expression.scale import Scale, UnusableMatrixError, confirms, infer_scale
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Array, Csr, Positions, Vector
@@ -78,17 +78,10 @@ def _fill(rows: Csr, cells: Array, row_of_gene: Array, genes_by_cells: Array) ->
 
 
 def index_from_table(
-    table: pd.DataFrame,
-    genes: Genes,
-    gene_of_row: Positions,
-    *,
-    scale: ScaleName | None,
-    log_base: float | None,
-    target_sum: float | None,
+    table: pd.DataFrame, genes: Genes, gene_of_row: Positions, *, base: float | None, target_sum: float | None = None
 ) -> Index:
-    """Sum the rows of each gene, and bring the values to log2. What is None is inferred."""
+    """Sum the rows of each gene, and bring the values to log2. They are logs to `base`, or linear without one."""
     values = table.to_numpy()
-    base = _log_base(values, scale, log_base)
     linear = np.zeros((len(genes), table.shape[1]))
     np.add.at(linear, gene_of_row, values if base is None else np.expm1(values * math.log(base)))
     if base is None:
@@ -107,28 +100,17 @@ def index_from_table(
     return Index("centroids", genes, types, default_colors(len(types)), indexed_scale, {"centroids": centroids.copy()})
 
 
-def _log_base(values: Vector, scale: ScaleName | None, log_base: float | None) -> float | None:
-    """The base of the table's logs, or None for linear values."""
-    if scale is None and log_base is None:
-        found = _inferred(values)
-        return found.likely_base if found.kind == "log" else None
-    if scale not in (None, "log"):
-        return None
-    if values.max() > 2 * LARGEST_LOG:
-        raise ValueError(f"The table's values reach {values.max():g}, too high for logs. Pass scale='linear'.")
-    return float(log_base or infer_scale(_as_rows(values), "log").likely_base)
-
-
-def _inferred(values: Vector) -> Scale:
-    """By the rules for any matrix, with each type for a cell."""
+def log_base_of(values: Vector, scale: ScaleName | None, log_base: float | None) -> float | None:
+    """The base of the table's logs, or None for linear values. Each type is judged as a cell would be."""
+    types = DenseRows(values.T).select(Selection.of(np.arange(len(values)), len(values)))
     try:
-        return infer_scale(_as_rows(values))
+        found = infer_scale(types, scale, log_base)
+        if scale or log_base:
+            confirms(types, found)
     except UnusableMatrixError as fault:
-        raise ValueError(f"The table {fault}. If that is not so, pass scale or log_base.") from None
-
-
-def _as_rows(values: Vector) -> Rows:
-    return DenseRows(values.T).select(Selection.of(np.arange(len(values)), len(values)))
+        remedy = "Correct scale or log_base." if scale or log_base else "If that is not so, pass scale or log_base."
+        raise ValueError(f"The table {fault}. {remedy}") from None
+    return found.likely_base if found.kind == "log" else None
 
 
 def _typical_total(linear: Array) -> float:

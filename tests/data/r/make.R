@@ -47,6 +47,9 @@ if (packageVersion("SeuratObject") >= "5") {
     library(HDF5Array)
   })
   saveRDS(seurat(), "seurat4.rds", version = 2)
+  unconverted <- SingleCellExperiment(list(counts = counts))
+  unconverted$batch <- as.character(c(1L, NA, 2L, 2L, 1L, 1L, 2L, 1L))
+  saveRDS(unconverted, "numbers_as_text.rds")
   saveRDS(CreateSeuratObject(CreateAssayObject(data = log1p(counts))), "seurat4_logs.rds")
 
   sce <- SingleCellExperiment(

@@ -107,6 +107,9 @@ function refresh() {
     byId(`${side}-labels-field`).hidden = !hasCells || (cells.columns.length > 0 && !labels);
     byId(`${side}-options`).hidden = !hasCells;
     byId(`${side}-genes-in-field`).hidden = !cells?.table;
+    // A hidden choice was made for another file.
+    if (!cells?.table) byId(`${side}-genes-in`).value = "";
+    if (!hasCells) byId(`${side}-scale`).value = "";
     offerColumns(list, labels ?? cells, labels?.columns.length === 1);
   }
 }
