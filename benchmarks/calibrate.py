@@ -19,6 +19,7 @@ from benchmarks.lessons import lessons
 from scanpy_scmap._anndata.read import InputOptions, read_expression
 from scanpy_scmap._blocks.threads import single_threaded_blas
 from scanpy_scmap._expression.matching import match_genes
+from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._projection.markers import calibration
 from scanpy_scmap._projection.markers.calibration import log_odds, probability
 from scanpy_scmap._projection.markers.cells import Sample
@@ -43,10 +44,12 @@ FORMS = {
             ],
         },
         "confidence": {"right": ["known", "call", "fit", "depth"]},
+        "group": {"within": ["shown", "top", "known", "query.unadapted", "query.rival"]},
     },
     "alone": {
         "similarity": {"type": ["kept", "higher", "gained", "call", "spread"]},
         "confidence": {"right": ["known", "call", "depth"]},
+        "group": {"within": ["shown", "top", "known"]},
     },
 }
 # The weight of each kind of lesson: of its known and its unknown cells in the similarity, and of all in the confidence.
@@ -68,6 +71,18 @@ KINDS = pd.DataFrame(
     },
     index=["known", "unknown", "confidence"],
 ).T
+# For the test of a group: the weight of each kind of lesson, with a tree of its own and with groups from a column.
+TREE_KINDS = {
+    "foreign": 1,
+    "missing": 1,
+    "narrow": 0.5,
+    "pure": 0.3,
+    "replaced": 0.3,
+    "transfer": 0.3,
+    "grouped transfer": 1,
+    "grouped subtypes": 1,
+    "grouped missing": 1,
+}
 CELLS_PER_LESSON = 60
 """Of the known cells, and of the unknown ones."""
 WRONG_LABELS = 0.02
@@ -85,7 +100,8 @@ def fit_weights(cells, without=None):
     """The content of `weights.json`, from the lessons in which the tissue `without` plays no part."""
     cells, weights = cells[(cells["reference_tissue"] != without) & (cells["query_tissue"] != without)], {}
     for way, forms in FORMS.items():
-        own = cells[cells["way"] == way]
+        own, groups = (cells[cells["way"] == name] for name in (way, f"{way} in groups"))
+        own = own.astype({"is_known": bool})
         by_kind = KINDS.loc[own["kind"]]
         shares = np.where(own["is_known"], by_kind["known"], by_kind["unknown"])
         importance = shares * _balanced(own, 1 / own["n_drawn"], ["kind", "is_known"])
@@ -95,8 +111,17 @@ def fit_weights(cells, without=None):
         weights[way] = {
             "similarity": similarity,
             "confidence": _fit(forms["confidence"], own, own["is_right"], importance),
+            "group": _fit_groups(forms["group"], groups, probability(similarity, groups)),
         }
     return weights
+
+
+def _fit_groups(tests, cells, similarity):
+    """A group matters where the type is in doubt, so those cells count most."""
+    weights = cells["share"] * (1 - similarity) ** 2
+    weights /= np.sqrt(weights.groupby(cells["lesson"]).transform("sum"))
+    importance = cells["kind"].map(TREE_KINDS).to_numpy() * _balanced(cells, weights, ["kind"])
+    return _fit(tests, cells.assign(known=log_odds(similarity)), cells["is_right"], importance)
 
 
 def _observe(lesson):
@@ -110,31 +135,51 @@ def _observe(lesson):
         expression = expression.aligned(match)
         reference = SharedReference(index, match.found, expression)
         by_way = {"together": _together(reference, expression), "alone": _alone(reference, expression)}
-    truth = query.obs["label"].astype(object).reset_index(drop=True)
-    is_known = truth.isin(index.types) & (lesson.kind != "foreign")
-    is_unknown = ~is_known & (
-        truth.isin(lesson.hidden) if lesson.hidden else truth.notna() | (lesson.kind == "foreign")
-    )
-    about = {"kind": lesson.kind, "reference_tissue": lesson.tissues[0], "query_tissue": lesson.tissues[1]}
+    truth, parents = query.obs["label"].astype(object).reset_index(drop=True), lesson.parents()
+    kind = f"grouped {lesson.kind}" if lesson.grouped else lesson.kind
     tables = []
-    for way, table in by_way.items():
-        is_right = is_known[table.index] & (truth[table.index] == index.types[table.pop("nearest")])
-        for group in (is_known, is_unknown):
-            if len(cells := table.assign(is_known=is_known, is_right=is_right)[group[table.index]]) >= 5:
-                drawn = cells.sample(min(len(cells), CELLS_PER_LESSON), random_state=0)
-                share = group.sum() / (is_known | is_unknown).sum()
-                tables.append(drawn.assign(way=way, n_drawn=len(drawn), share=share, **about))
-    return pd.concat(tables) if tables else None
+    for way, (cells, groups) in by_way.items():
+        if not lesson.grouped:
+            tables += [table.assign(way=way) for table in _of_types(lesson, cells, truth, index.types)]
+        if kind in TREE_KINDS and len(groups := _of_groups(lesson, groups, truth, index.tree, parents)):
+            drawn = groups.sample(min(len(groups), 3 * CELLS_PER_LESSON), random_state=0)
+            tables.append(drawn.assign(way=f"{way} in groups", share=len(groups) / len(drawn) / len(cells)))
+    about = {"kind": kind, "reference_tissue": lesson.tissues[0], "query_tissue": lesson.tissues[1]}
+    return pd.concat(tables).assign(**about) if tables else None
+
+
+def _of_types(lesson, table, truth, types):
+    """Some of the known cells, and some of the unknown ones."""
+    is_known = truth.isin(types) & (lesson.kind != "foreign")
+    is_labelled = truth.isin(lesson.hidden) if lesson.hidden else truth.notna() | (lesson.kind == "foreign")
+    is_right = is_known[table.index] & (truth[table.index] == types[table["nearest"]])
+    for group in (is_known, ~is_known & is_labelled):
+        if len(cells := table.assign(is_known=is_known, is_right=is_right)[group[table.index]]) >= 5:
+            drawn = cells.sample(min(len(cells), CELLS_PER_LESSON), random_state=0)
+            yield drawn.assign(n_drawn=len(drawn), share=group.sum() / (is_known | is_labelled).sum())
+
+
+def _of_groups(lesson, table, truth, tree, parents):
+    """The tests of groups for cells whose place in the tree is known, where the groups above are right."""
+    if lesson.kind == "foreign":
+        return table[table["top"] > 0].assign(is_right=False)
+    placed = {*truth.dropna()} if lesson.grouped else {*tree.names, *parents, *lesson.hidden}
+    table = table[truth[table.index].isin(placed).to_numpy()]
+    whole = Tree.of_parents(pd.unique(np.array([*tree.names, *sorted(placed)], object)), parents, "mapping")
+    lies_in = np.pad(whole.within, ((0, 0), (0, 1)), constant_values=True)
+    nodes = pd.Index(whole.names).get_indexer(truth[table.index])
+    return table.assign(is_right=lies_in[nodes, table["node"]])[lies_in[nodes, tree.parents[table["node"]]]]
 
 
 def _together(reference, expression):
     sample = Sample.load(expression, reference.conversion)
     survey = Survey.of(reference, sample, np.random.default_rng(0))
-    counts = depths(sample.on_genes(survey.features), reference.total)[survey.rows]
-    measures = Calls.of(survey.log_likelihoods + survey.log_priors, counts).measures()
-    measures |= measure_neighborhoods(survey, np.arange(len(counts)), 1)
-    measures |= relative_fit(survey.log_likelihoods, survey.calls, survey.fits)
-    return pd.DataFrame(measures | {"nearest": survey.calls}, index=survey.rows)
+    counts, every = depths(sample.on_genes(survey.features), reference.total)[survey.rows], np.arange(len(survey.rows))
+    measures = Calls.of(survey.log_likelihoods + survey.log_priors, counts, None).measures()
+    measures |= measure_neighborhoods(survey, every, 1) | relative_fit(
+        survey.log_likelihoods, survey.calls, survey.fits
+    )
+    return _tables(reference.groups, survey.neighborhoods(survey.on_groups, every), measures, survey.rows)
 
 
 def _alone(reference, expression):
@@ -142,10 +187,21 @@ def _alone(reference, expression):
 
     def observe(block, cells):
         calls = model.classify(model.markers(block))[1]
-        measures = model.measure(block, calls, np.arange(len(block))) | {"nearest": calls.nearest}
-        return pd.DataFrame(measures, index=range(cells.start, cells.stop))[calls.counts > 0]
+        which = np.flatnonzero(calls.counts > 0)
+        profiles, measures = model.on_groups(block, calls, which), model.measure(block, calls, which)
+        return _tables(reference.groups, profiles, measures, cells.start + which)
 
-    return pd.concat(expression.map(observe))
+    return [pd.concat(tables) for tables in zip(*expression.map(observe), strict=True)]
+
+
+def _tables(groups, profiles, measures, rows):
+    """One with a row for each cell, and one with a row for each group above a cell's nearest type."""
+    (cells, levels), of_groups = groups.measure(profiles, measures)
+    nodes = groups.tree.paths[profiles.types[cells], levels]
+    return (
+        pd.DataFrame(measures | {"nearest": profiles.types}, index=rows),
+        pd.DataFrame(of_groups | {"node": nodes}, index=rows[cells]),
+    )
 
 
 def _balanced(cells, weights, groups):

@@ -8,15 +8,18 @@ import logging
 import runpy
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+import scanpy_scmap as scm
 from benchmarks.calibrate import fit_weights, observe_all
-from benchmarks.lessons import tissue
-from benchmarks.tasks import DATA
+from benchmarks.lessons import lessons, tissue
+from benchmarks.tasks import DATA, read
+from scanpy_scmap._anndata.indexes import index_as_anndata
 from scanpy_scmap._projection.markers import calibration
 
 PLOT = Path(__file__).parents[1] / "docs" / "reliability.png"
@@ -32,13 +35,37 @@ def main():
         results = {}
         for task in card["read_tasks"](DATA.parent / file):
             calibration.WEIGHTS = weights[tissue(task.reference)]
-            if task.kind != "levels":
-                results |= card["run"](card["annotate"], [task], (DATA,))
+            results |= card["run"](card["annotate"], [task], (DATA,))
             if task.kind == "transfer":
                 calls[name].append(_calls(card, task))
         table = pd.DataFrame({who: card["summary"](r) for who, r in (peers[name] | {"ours": results}).items()})
         print(f"{name}\n{table.reindex(card['COLUMNS']).dropna(how='all').T.to_string(na_rep='')}\n")
+    _score_trees(weights)
     _plot({name: _reliability(pd.concat(tables)) for name, tables in calls.items()})
+
+
+def _score_trees(weights):
+    """What becomes of the cells that a reference with levels lacks, with its tree and without."""
+    rows = []
+    for lesson in lessons():
+        if lesson.kind == "foreign" or (lesson.grouped and lesson.hidden):
+            calibration.WEIGHTS = weights[lesson.tissues[0]]
+            query, index = lesson.build()
+            parents, truth = lesson.parents(), query.obs["label"].astype(object)
+            lacking = truth.isin([parents[name] for name in lesson.hidden]) | (lesson.kind == "foreign")
+            if lesson.kind == "subtypes":  # only a study's own cells have a known subtype
+                subtypes = read(lesson.query).obs["label"][query.obs_names]
+                lacking = subtypes.isin(lesson.hidden) & (lesson.reference == lesson.query)
+            for tree in (index.tree, None) if lacking.any() else ():
+                reference = index_as_anndata("scmap", replace(index, tree=tree))
+                labels = scm.tl.project(query, reference, min_genes=1, out=True)["scmap_label"].astype(object)[lacking]
+                outcomes = {"unassigned": labels == "unassigned", "its group": labels == truth[lacking]}
+                outcomes["sibling"] = labels.map(parents) == truth[lacking]
+                rows.append(
+                    {"lacking": lesson.kind, "tree": tree is not None} | pd.DataFrame(outcomes).mean().to_dict()
+                )
+    by_kind = pd.DataFrame(rows).groupby(["lacking", "tree"])
+    print((100 * by_kind.mean()).round(1).assign(tasks=by_kind.size()), "\n")
 
 
 def _calls(card, task):

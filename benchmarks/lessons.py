@@ -10,6 +10,9 @@ import pandas as pd
 import scanpy_scmap as scm
 from benchmarks.tasks import panel, read, stressed, thinned
 from scanpy_scmap._anndata.indexes import read_index
+from scanpy_scmap._hierarchy.learned import learned_tree
+from scanpy_scmap._hierarchy.tree import Tree
+from scanpy_scmap._projection.markers.levels import type_distances
 
 # Two studies, and the column that gives their types common names. Each is the other's reference.
 MUTUAL = [
@@ -87,6 +90,26 @@ OTHER_TISSUES = [
     ("tumour_breast_wu", "embryo_deng"),
     ("tumour_headneck_puram", "interneurons_zeisel"),
 ]
+# Studies whose types a column puts into groups. Of another study's cells, only the group is known.
+GROUPED = [
+    *(pair for pair in [*MUTUAL, *((b, a, column) for a, b, column in MUTUAL), *ONE_WAY] if "_to_" in pair[2]),
+    *((name, name, "coarse") for name in ("cortex_zeisel", "interneurons_tasic", "marrow_paul_a", "tumour_breast_wu")),
+    ("atlas_tabula_muris", "atlas_tabula_muris", "tabula_to_gut"),
+    ("cortex_mop", "cortex_mop", "zeisel_to_mop"),
+    ("preoptic_merfish_7", "preoptic_merfish_1", "coarse"),
+]
+# Model-labelled groups for blood and pancreas. Other references get a learned tree.
+_CHILDREN = {
+    "endocrine": ("alpha", "beta", "delta", "gamma", "epsilon"),
+    "exocrine": ("acinar", "ductal"),
+    "immune": ("macrophage", "mast"),
+    "lymphoid": ("B", "T or NK"),
+    "T or NK": ("T", "NK"),
+    "T": ("CD4 T", "CD8 T"),
+    "CD4 T": ("CD4 naive T", "CD4 memory T"),
+    "myeloid": ("monocyte", "dendritic"),
+    "monocyte": ("CD14 monocyte", "CD16 monocyte"),
+}
 _TISSUES = {
     "atlas": ("atlas", "profiles_mca"),
     "blood": ("pbmc",),
@@ -97,6 +120,7 @@ _TISSUES = {
     "pancreas": ("pancreas",),
     "tumours": ("tumour",),
 }
+_GROUP = "group {}"
 _HIDDEN_TYPES, _LEAST_HIDDEN_CELLS, _LEAST_SORTED_CELLS = 4, 10, 20
 _CELLS = {"transfer": 2_000, "species": 2_000, "small": 400, "pure": 500, "close": 500, "foreign": 500}
 
@@ -116,6 +140,8 @@ class Lesson:
     close: str | None = None
     """Both sides keep only this type and the one most like it."""
     joined: str | None = None
+    grouped: bool = False
+    """Whether the column holds groups, whose types are the reference's own labels."""
 
     @property
     def tissues(self):
@@ -125,12 +151,13 @@ class Lesson:
     def build(self):
         """The query, with the truth in `.obs["label"]`, and the index."""
         query = _cells(self.query, self.column, half=1 if self.reference == self.query else None)
+        if self.grouped:
+            query.obs["label"] = query.obs["label"].cat.rename_categories(_GROUP.format)
         if self.joined:
             query = ad.concat([query, _cells(self.joined, self.column)], index_unique="-")
         if self.only:
             query = query[query.obs["label"] == self.only]
-        index = _index(self.reference, self.column, half=0 if self.reference == self.query else None)
-        hidden = self.hidden
+        index, hidden = self._whole_index(), self.hidden
         if self.kind == "close":
             pair = [self.close, _sibling(index, self.close)]
             query, hidden = query[query.obs["label"].isin(pair)], np.setdiff1d(index.types, pair)
@@ -141,7 +168,21 @@ class Lesson:
         kept = ~np.isin(index.types, hidden)
         per_gene = {name: x if name == "marker_factors" else x[:, kept] for name, x in index.per_gene.items()}
         index = replace(index, types=index.types[kept], colors=index.colors[kept], per_gene=per_gene)
-        return change(query) if change else query, index
+        tree = Tree.of_parents(index.types, self.parents(), "mapping")
+        return change(query) if change else query, replace(index, tree=tree)
+
+    def parents(self):
+        """The parent of each name, the hidden ones too."""
+        if self.grouped:
+            return _groups(self.reference, self.column)
+        if self.reference.startswith(("pbmc", "pancreas")):
+            return {name: parent for parent, names in _CHILDREN.items() for name in names}
+        index = self._whole_index()
+        tree = learned_tree(index.types, type_distances(index))
+        return {name: tree.names[parent] for name, parent in zip(tree.names, tree.parents, strict=True) if parent >= 0}
+
+    def _whole_index(self):
+        return _index(self.reference, self.column, 0 if self.reference == self.query else None, self.grouped)
 
 
 def tissue(name):
@@ -156,6 +197,26 @@ def lessons():
     yield from (Lesson("joined", a, b, joined=c) for a, b, c in JOINED)
     for a, b in OTHER_TISSUES:
         yield from (Lesson("foreign", a, b), Lesson("foreign", b, a))
+    for pair in sorted(GROUPED):
+        yield from _tree_variations(Lesson("transfer", *pair, grouped=True), rng)
+
+
+def _tree_variations(plain, rng):
+    """With all types; without one type of each group that has several; and without whole groups."""
+    parents = pd.Series(_groups(plain.reference, plain.column))
+    yield plain
+    for _ in range(2):
+        shuffled = parents.sample(frac=1, random_state=rng)
+        if len(hidden := shuffled[shuffled.duplicated()].drop_duplicates()):
+            yield replace(plain, kind="subtypes", hidden=tuple(hidden.index))
+    sizes = read(plain.query).obs[plain.column].value_counts().rename(_GROUP.format).sort_index()
+    for group in rng.permutation(sizes.index[(sizes >= 2 * _LEAST_HIDDEN_CELLS) & sizes.index.isin(parents)])[:3]:
+        yield replace(plain, kind="missing", hidden=tuple(parents.index[parents == group]))
+
+
+def _groups(name, column):
+    obs = read(name).obs[["label", column]].dropna().astype(str)
+    return obs[column].groupby(obs["label"]).agg(lambda groups: _GROUP.format(groups.mode()[0])).to_dict()
 
 
 def _variations(plain, rng):
@@ -199,6 +260,8 @@ def _cells(name, column, half=None):
 
 
 @lru_cache(4)
-def _index(name, column, half):
+def _index(name, column, half, grouped):
     cells = _cells(name, column, half)
+    if grouped:
+        cells = _cells(name, "label", half)[cells.obs["label"].notna()]
     return read_index(scm.tl.index_markers(cells.copy(), "label", out=True), "scmap", None)

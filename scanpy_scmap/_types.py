@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ class Accessor(Protocol):
 Column: TypeAlias = str | Accessor
 MatrixName: TypeAlias = str | Accessor
 Mask: TypeAlias = Column | Collection[bool] | Collection[str]
+Hierarchy: TypeAlias = Mapping[str, str | None] | Literal["ontology", "learned"]
 Seed: TypeAlias = int | np.random.Generator
 
 

@@ -21,6 +21,7 @@ from .cells import cells_alone, cells_record, read_cells, write_cells
 from .features import flagged_genes
 from .integrity import check_record, check_sizes, checksum, damage
 from .slots import field_name, read_record, write_per_gene, write_record
+from .trees import read_tree, tree_record
 
 FORMAT = 1
 
@@ -54,7 +55,7 @@ def read_index(adata: AnnData, key: str, method: str | None, transfer: Any = Non
     cells = read_cells(adata, key, record, transfer) if method == "cells" else None
     _warn_if_flags_changed(adata, genes, record.get("params", {}).get("features_key"))
     types, colors = as_text(record["types"]), as_text(record["colors"])
-    index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, cells)
+    index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, cells, read_tree(record))
     check_sizes(index)
     return index
 
@@ -115,6 +116,7 @@ def _record(index: Index) -> dict[str, Any]:
         "scale": {name: value for name, value in asdict(index.scale).items() if value is not None},
         "per_gene": as_text(list(index.per_gene)),
         "checksum": checksum(index),
+        **tree_record(index.tree, len(index.types)),
         **({} if index.cells is None else cells_record(index.cells)),
     }
     return {name: value for name, value in record.items() if value is not None}

@@ -63,16 +63,14 @@ def read_labels(
 
 
 def labelled_cells(
-    adata: AnnData,
     expression: Expression,
-    groupby: object,
+    labels: Labels,
     *,
     max_cells_per_type: int | None = None,
     rng: int | np.random.Generator = 0,
 ) -> tuple[Expression, Labels]:
     """The cells that have a type, or a random few of each, and their labels."""
     check_count("max_cells_per_type", max_cells_per_type)
-    labels = read_labels(adata, groupby, expression.cells)
     cells = np.flatnonzero(labels.codes >= 0)
     if max_cells_per_type is not None:
         shuffled = np.random.default_rng(rng).permutation(cells)

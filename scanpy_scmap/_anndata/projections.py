@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,24 @@ import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, categorical, default_colors
+from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, categorical, more_colors
 from scanpy_scmap._messages import listing, logger
+from scanpy_scmap._projection.combining import combine
 from scanpy_scmap._projection.labelling import REASONS
-from scanpy_scmap._projection.result import Projection, combine
+from scanpy_scmap._projection.result import Projection
 from scanpy_scmap._types import Array, Names, Positions
 
 from .cells import as_column
-from .columns import in_memory
-from .slots import check_free, discard, field_name, for_all_cells, loaded, read_record, storable_name, write_record
-from .stored_projection import COLUMNS, StoredProjection, read_projection_record, reference_keys
+from .slots import check_free, discard, field_name, for_all_cells, read_record, storable_name, write_record
+from .stored_projection import COLUMNS, NODE, ONTOLOGY_ID, ids_column, read_projection_record, reference_keys
+from .trees import tree_record
 from .votes import VOTE, remove_vote
 
 _SLOTS = ("obs", "obsm", "uns")
 _ARRAYS = ("similarities", "neighbors", "neighbor_similarities")
 _TRANSFERRED = "ref"
+
+Spread = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -38,42 +42,71 @@ class Fields:
     uns: dict[str, Names]
     record: dict[str, Any]
 
+    def names(self) -> dict[str, Names]:
+        """The full names of what goes into each slot, if anything does."""
+        names = {slot: [field_name(self.key, name) for name in getattr(self, slot)] for slot in _SLOTS}
+        return {slot: as_text(own) for slot, own in names.items() if own}
+
 
 def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs: int) -> Fields:
     """The fields of one projection. Cells outside `mask_obs` get missing values."""
     matches, types, colors = projection.matches, projection.types, projection.colors
-
-    def spread(values: Array) -> Array:
-        return for_all_cells(values, projection.cells, n_obs)
-
-    obs: dict[str, Any] = {"similarity": spread(matches.similarity)}
-    obsm, uns = {name: spread(values) for name, values in matches.per_cell.items()}, {}
+    spread = partial(for_all_cells, cells=projection.cells, n_obs=n_obs)
+    record = {name: entry for name, entry in record.items() if name != "tree"}
+    record |= {"types": types, "colors": colors} | tree_record(projection.tree, len(types))
+    fields = Fields(key, {}, {name: spread(values) for name, values in matches.per_cell.items()}, {}, record)
+    obs, uns = fields.obs, fields.uns
     if len(types):
-        labels = np.where(projection.reasons < 0, matches.nearest, len(types))
-        obs = {"label": categorical(spread(labels), [*types, UNASSIGNED]), **obs}
-        obs["nearest"] = categorical(spread(matches.nearest), types)
+        _add_labels(fields, "label", projection, projection.nodes, np.arange(len(projection.tree.labels)), spread)
+    obs["similarity"] = spread(matches.similarity)
+    if len(types):
+        obs["nearest"], uns["nearest_colors"] = categorical(spread(matches.nearest), types), colors
         obs["reason"] = categorical(spread(projection.reasons), REASONS)
         obs["ambiguous"] = spread(matches.ambiguous)
-        uns = {"label_colors": as_text([*colors, UNASSIGNED_COLOR]), "nearest_colors": colors}
     if matches.second is not None and matches.confidence is not None:
         obs |= {"confidence": spread(matches.confidence), "second": categorical(spread(matches.second), types)}
         uns["second_colors"] = colors
+    _add_tree(fields, projection, spread)
     for source, annotation in projection.transferred.items():
-        name = field_name(_TRANSFERRED, storable_name(source))
-        (obs if annotation.values.ndim == 1 else obsm)[name] = as_column(
-            spread(annotation.values), annotation.categories
-        )
+        name, values = field_name(_TRANSFERRED, storable_name(source)), spread(annotation.values)
+        (obs if values.ndim == 1 else fields.obsm)[name] = as_column(values, annotation.categories)
         if annotation.colors is not None:
             uns[f"{name}_colors"] = annotation.colors
-    return Fields(key, obs, obsm, uns, {**record, "types": types, "colors": colors})
+    return fields
+
+
+def _add_labels(
+    fields: Fields, name: str, projection: Projection, nodes: Positions, shown: Positions, spread: Spread
+) -> None:
+    """A column of these nodes' names, with the `shown` labels for its categories."""
+    tree = projection.tree
+    codes = np.where(nodes >= 0, np.searchsorted(shown, tree.label_of_node[nodes]), len(shown))
+    fields.obs[name] = categorical(spread(codes), [*tree.labels[shown], UNASSIGNED])
+    colors = more_colors(projection.colors, len(tree.labels))
+    fields.uns[f"{name}_colors"] = as_text([*colors[shown], UNASSIGNED_COLOR])
+
+
+def _add_tree(fields: Fields, projection: Projection, spread: Spread) -> None:
+    tree, nodes = projection.tree, spread(projection.nodes)
+    if tree.has_levels:
+        fields.obs["level"] = np.append(tree.depths, 0)[nodes].astype(np.int8)
+        fields.obsm[NODE] = nodes[:, None].astype(np.int32)
+    for level, (column, (calls, confidence)) in enumerate(projection.by_column.items(), 1):
+        shown = np.unique(tree.label_of_node[np.union1d(np.flatnonzero(tree.stands_at(level)), calls[calls >= 0])])
+        _add_labels(fields, f"label_{storable_name(column)}", projection, calls, shown, spread)
+        fields.obs[f"confidence_{storable_name(column)}"] = spread(confidence)
+    if tree.ids is not None:
+        fields.obs[ONTOLOGY_ID] = ids_column(tree.ids, nodes)
 
 
 def combined_fields(
     key: str, parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], n_obs: int
 ) -> tuple[Projection, list[Fields]]:
     """The combination of named projections, each with its record; and its fields, followed by theirs."""
-    combined, chosen = combine([projection for projection, _ in parts.values()])
-    givers = np.where(combined.reasons < 0, chosen, -1)
+    names = {name: record.get("common_names", projection.tree.names) for name, (projection, record) in parts.items()}
+    combination = combine({name: projection for name, (projection, _) in parts.items()}, names)
+    combined, spread = combination.projection, partial(for_all_cells, cells=combination.projection.cells, n_obs=n_obs)
+    givers = categorical(combination.givers, sorted(parts))
     records = [record for _, record in parts.values()]
     params = _shared([record["params"] for record in records])
     record = {
@@ -82,7 +115,8 @@ def combined_fields(
         "references": _summary(parts, givers),
     }
     fields = fields_of(key, combined, record, n_obs)
-    fields.obs["reference"] = categorical(for_all_cells(givers, combined.cells, n_obs), list(parts))
+    fields.obs["reference"] = categorical(spread(combination.givers), givers.categories)
+    fields.obs["agreement"] = spread(combination.agreement)
     own = [
         fields_of(field_name(key, name), projection, {**record, "part_of": key}, n_obs)
         for name, (projection, record) in parts.items()
@@ -116,46 +150,15 @@ def write_projection(adata: AnnData, all_fields: Sequence[Fields]) -> None:
     for fields in all_fields:
         _remove_projection(adata, fields.key)
     for fields in all_fields:
-        written = {slot: [field_name(fields.key, name) for name in getattr(fields, slot)] for slot in _SLOTS}
-        names = {slot: as_text(names) for slot, names in {**written, "entries": list(fields.record)}.items() if names}
-        _write(adata, fields, {"fields": names})
+        written = fields.names() | {"entries": as_text(list(fields.record))}
+        write_fields(adata, fields, {"fields": written})
         usual = {field_name(fields.key, name) for name in (*COLUMNS, VOTE)}.difference(written["obs"])
         if left := sorted(usual.intersection(adata.obs.columns)):
             logger.info("Left %s in .obs as it was. It is no part of these results.", listing(left))
 
 
-def with_users_labels(adata: AnnData, stored: StoredProjection, fields: Fields) -> Fields:
-    """The fields of a new threshold, with the names, colours and single labels that the user has given since."""
-    old = pd.Categorical(in_memory(adata.obs, field_name(stored.key, "label")))
-    names = [stored.names.get(name, name) for name in fields.obs["label"].categories]
-    labels = as_text([*names, None])[fields.obs["label"].codes]
-    labels[stored.edited] = as_text(old.astype(object))[stored.edited]
-    categories = list(dict.fromkeys([*names[:-1], *old[stored.edited].dropna().unique(), names[-1]]))
-    colors = dict(zip(categories, default_colors(len(categories)), strict=True))
-    colors |= dict(zip(names[::-1], fields.uns["label_colors"][::-1], strict=True))
-    if len(shown := loaded(adata.uns.get(field_name(stored.key, "label_colors"), ()))) == len(old.categories):
-        colors |= dict(zip(old.categories, shown, strict=True))
-    obs = fields.obs | {"label": categorical(pd.Index(categories, dtype=object).get_indexer(labels), categories)}
-    uns = fields.uns | {"label_colors": as_text([colors[name] for name in categories])}
-    record = fields.record | ({"label_names": as_text(names)} if stored.names and "nearest" in stored.codes else {})
-    if not stored.references:  # the evidence is in their order
-        record |= {name: stored.record[name] for name in ("types", "colors")}
-    return replace(fields, obs=obs, uns=uns, record=record)
-
-
-def write_new_labels(adata: AnnData, all_fields: Sequence[Fields]) -> None:
-    """Overwrite these fields of a projection, but for those that the user has renamed. Votes on the old labels go."""
-    for fields in all_fields:
-        remove_vote(adata, fields.key)
-        for name in () if "references" in fields.record else {"nearest", "second"}.intersection(fields.obs):
-            shown = in_memory(adata.obs, field_name(fields.key, name)).dropna().unique()
-            if not set(shown).issubset(fields.record["types"]):
-                del fields.obs[name], fields.uns[f"{name}_colors"]
-        listed = read_record(adata, fields.key, "fields") | {"entries": as_text(list(fields.record))}
-        _write(adata, fields, {"fields": listed})
-
-
-def _write(adata: AnnData, fields: Fields, more_entries: Mapping[str, Any]) -> None:
+def write_fields(adata: AnnData, fields: Fields, more_entries: Mapping[str, Any]) -> None:
+    """Write the fields, and these entries beside their record."""
     write_record(adata, fields.key, {**fields.record, **more_entries})
     for slot in _SLOTS:
         for name, value in getattr(fields, slot).items():
@@ -187,7 +190,7 @@ def _shared(all_params: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {name: value for name, value in first.items() if all(np.array_equal(value, o.get(name, ())) for o in others)}
 
 
-def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: Positions) -> pd.DataFrame:
+def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: pd.Categorical[Any]) -> pd.DataFrame:
     """How well each reference fits."""
     rows = [
         {
@@ -197,9 +200,9 @@ def _summary(parts: Mapping[str, tuple[Projection, Mapping[str, Any]]], givers: 
             "genes_missed": len(record["genes"]["missed"]),
             "median_similarity": pd.Series(projection.matches.similarity).dropna().median(),
             "assigned": np.mean(projection.reasons < 0),
-            "chosen": np.mean(givers == i),
+            "chosen": np.mean(givers == name),
         }
-        for i, (projection, record) in enumerate(parts.values())
+        for name, (projection, record) in parts.items()
     ]
     summary = pd.DataFrame(rows, index=pd.Index(list(parts), dtype=object))
     return summary.assign(method=categorical(*pd.factorize(summary["method"])))

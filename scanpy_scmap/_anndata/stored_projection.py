@@ -10,20 +10,33 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from scanpy_scmap._arguments import check_count
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR, Labels, categorical, default_colors
+from scanpy_scmap._expression.labels import (
+    UNASSIGNED,
+    UNASSIGNED_COLOR,
+    Labels,
+    categorical,
+    default_colors,
+    more_colors,
+)
+from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._messages import listing
-from scanpy_scmap._projection.labelling import REASONS, Matches
+from scanpy_scmap._projection.labelling import CLEAR_LEVELS, CONFIDENCES, REASONS, SIMILARITIES, Matches
 from scanpy_scmap._projection.result import MIXED, Projection
-from scanpy_scmap._types import Flags, Names, Positions, Vector
+from scanpy_scmap._types import Array, Flags, Names, Positions, Vector
 
 from .columns import in_memory
 from .labels import has_colors, read_groups
 from .read import check_anndata
 from .renaming import corrected_cells, current_names
 from .slots import field_name, loaded, read_record
+from .trees import read_tree
 
-COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "confidence", "second", "reference")
+COLUMNS = ("label", "similarity", "nearest", "reason", "ambiguous", "confidence", "second", "reference", "level")
+NODE, ONTOLOGY_ID = "node", "ontology_id"
+
+_LEVEL_ARRAYS = (SIMILARITIES, CONFIDENCES, CLEAR_LEVELS)
 
 
 @dataclass(frozen=True)
@@ -33,8 +46,8 @@ class StoredProjection:
     key: str
     table: pd.DataFrame
     """Those of `COLUMNS` that it has, one row a cell. Cells outside `mask_obs` have no label."""
-    types: Names
-    """All types under their current names, with or without cells. `label` has these categories, then `unassigned`."""
+    tree: Tree
+    """Under its current names, with any that the user has added."""
     colors: Names
     record: dict[str, Any]
     """What `.uns` keeps of it. `anndata.concat` drops that, and leaves this empty."""
@@ -44,6 +57,11 @@ class StoredProjection:
     """The labels that the user has renamed, each with its new name."""
     edited: Flags
     """The cells that the user has given another label."""
+
+    @property
+    def types(self) -> Names:
+        """All types and groups, with or without cells. `label` has these categories, then `unassigned`."""
+        return self.tree.labels
 
     @property
     def method(self) -> str | None:
@@ -81,34 +99,41 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
     recorded = as_text(record.get("types", ()))
     found = {name: _among(column, recorded) for name, column in of_types.items() if name != "label"}
     codes: dict[str, Positions] = {name: positions for name, positions in found.items() if positions is not None}
-    originals, edited = as_text([*recorded, UNASSIGNED]), np.zeros(adata.n_obs, np.bool_)
+    tree = read_tree(record) or Tree.flat(recorded)
+    originals, edited = as_text([*tree.labels, UNASSIGNED]), np.zeros(adata.n_obs, np.bool_)
     current = as_text(record.get("label_names", originals))
-    if "nearest" in codes and "reason" in columns:
-        given = np.where(columns["reason"].codes >= 0, len(recorded), codes["nearest"])
+    nodes = _array(adata, key, NODE) if tree.has_levels else codes.get("nearest")
+    if nodes is not None and "reason" in columns:
+        given = np.where(columns["reason"].codes >= 0, len(tree.labels), tree.label_of_node[nodes.ravel()])
         current = current_names(of_types["label"], current, given)
         edited = corrected_cells(of_types["label"], current, given)
     names = {old: new for old, new in zip(originals, current, strict=True) if old != new}
 
-    typed, types, colors = _under_current_names(of_types, codes, record, current)
+    typed, tree, colors = _under_current_names(of_types, codes, tree, record.get("colors", ()), current)
     table = pd.DataFrame(columns | typed, index=adata.obs_names)
-    return StoredProjection(key, table, types, colors, record, codes, names, edited)
+    return StoredProjection(key, table, tree, colors, record, codes, names, edited)
 
 
 def _under_current_names(
-    columns: dict[str, pd.Categorical[Any]], codes: dict[str, Positions], record: dict[str, Any], current: Names
-) -> tuple[dict[str, pd.Categorical[Any]], Names, Names]:
-    """The columns of types on one list of categories, that list, and its colours."""
+    columns: dict[str, pd.Categorical[Any]], codes: dict[str, Positions], tree: Tree, colors: Names, current: Names
+) -> tuple[dict[str, pd.Categorical[Any]], Tree, Names]:
+    """The columns of types on one list of categories, the tree that has those for its labels, and their colours."""
     # A type that was merged into the unassigned cells is still the nearest one, under its own name.
-    shown = np.where(np.isin(current[:-1], [current[-1], UNASSIGNED]), as_text(record.get("types", ())), current[:-1])
+    shown = np.where(np.isin(current[:-1], [current[-1], UNASSIGNED]), tree.labels, current[:-1])
     others = [column for name, column in columns.items() if name not in codes]
-    types, colors = _types_and_colors(shown, record.get("colors", ()), others, unassigned=current[-1])
+    types, colors = _types_and_colors(shown, more_colors(colors, len(shown)), others, unassigned=current[-1])
     places = np.append(pd.Index(types).get_indexer(shown), -1)
     recoded = {name: _with_categories(column, types) for name, column in columns.items() if name not in codes}
     recoded |= {name: categorical(places[positions], types) for name, positions in codes.items()}
-    recoded["label"] = categorical(
-        _with_categories(columns["label"], [*types, current[-1]]).codes, [*types, UNASSIGNED]
-    )
-    return recoded, types, colors
+    labels = _with_categories(columns["label"], [*types, current[-1]])
+    recoded["label"] = categorical(labels.codes, [*types, UNASSIGNED])
+    return recoded, tree.renamed(shown[tree.label_of_node[:-1]], added=types[len(set(shown)) :]), colors
+
+
+def ids_column(ids: Names, nodes: Positions) -> pd.Categorical[Any]:
+    """The ontology id of each cell's node; missing where it has none."""
+    known = pd.Index(sorted(set(ids) - {""}), dtype=object)
+    return categorical(np.append(known.get_indexer(ids), -1)[nodes], known)
 
 
 def read_projection_record(adata: AnnData, key: str) -> dict[str, Any]:
@@ -125,17 +150,17 @@ def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:
 def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
     """Cells x types, for one reference."""
     types = read_projection_record(adata, key).get("types")
-    if not _is_written(adata, key, "similarities") or types is None:
+    if (scores := _array(adata, key, "similarities")) is None or types is None:
         raise KeyError(
             f"No similarities to each type are stored under the key {key!r}. Project again with store_scores=True."
         )
-    scores = np.array(adata.obsm[field_name(key, "similarities")])
-    return pd.DataFrame(scores, index=adata.obs_names, columns=pd.Index(types, dtype=object))
+    return pd.DataFrame(scores.copy(), index=adata.obs_names, columns=pd.Index(types, dtype=object))
 
 
-def _is_written(adata: AnnData, key: str, array: str) -> bool:
-    """Whether `.obsm` holds it from this projection, and not from one before `anndata.concat`."""
-    return field_name(key, array) in set(adata.obsm).intersection(read_record(adata, key, "fields").get("obsm", ()))
+def _array(adata: AnnData, key: str, name: str) -> Array | None:
+    """An array in `.obsm`, if it is from this projection, and not from one before `anndata.concat`."""
+    ours = set(adata.obsm).intersection(read_record(adata, key, "fields").get("obsm", ()))
+    return np.asarray(adata.obsm[field_name(key, name)]) if field_name(key, name) in ours else None
 
 
 def read_neighbors(adata: AnnData, key: str) -> tuple[Names, Vector]:
@@ -151,28 +176,35 @@ def read_neighbors(adata: AnnData, key: str) -> tuple[Names, Vector]:
     return names, np.asarray(adata.obsm[field_name(key, "neighbor_similarities")])
 
 
-def as_projection(stored: StoredProjection) -> Projection:
-    """What it takes to label the cells again, for one reference, with the types under their recorded names."""
+def as_projection(adata: AnnData, stored: StoredProjection, threshold: float | None = None) -> Projection:
+    """One reference's labels at this threshold or its own, with the types under their recorded names."""
     table, codes, record = stored.table, stored.codes, stored.record
-    if stored.method is None or stored.threshold is None or not {"nearest", "similarity", "ambiguous"} <= {*table}:
+    by_level = {name: _array(adata, stored.key, name) for name in _LEVEL_ARRAYS if stored.tree.has_levels}
+    is_whole = {"nearest", "similarity", "ambiguous"} <= {*table} and all(x is not None for x in by_level.values())
+    if stored.method is None or stored.threshold is None or not is_whole:
         raise ValueError(
-            f"The projection under the key {stored.key!r} is incomplete: one of its .obs columns is gone, or its "
+            f"The projection under the key {stored.key!r} is incomplete: part of it is gone from .obs or .obsm, or its "
             "record in .uns, which anndata.concat drops without uns_merge. Project again."
         )
-    types, colors = record["types"], record["colors"]
+    tree, colors = read_tree(record) or Tree.flat(record["types"]), record["colors"]
     if "nearest" not in codes:  # the user has merged the nearest types, whose names are then all there is
+        if "tree" in record:
+            raise ValueError(f"Types were merged or added in {field_name(stored.key, 'nearest')!r}. Project again.")
         codes = {name: table[name].array.codes for name in ("nearest", "second") if name in table}
-        types, colors = stored.types, stored.colors
+        tree, colors = stored.tree, stored.colors
     cells = np.flatnonzero(table["label"].notna() | (codes["nearest"] >= 0))
     matches = Matches(
         codes["nearest"][cells].astype(np.int32),
         table["similarity"].iloc[cells].to_numpy(np.float64),
         table["ambiguous"].iloc[cells].to_numpy(np.bool_),
+        {name: values[cells] for name, values in by_level.items() if values is not None},
     )
     if "second" in codes and "confidence" in table:
         second, confidence = codes["second"][cells], table["confidence"].iloc[cells]
         matches = replace(matches, second=second.astype(np.int32), confidence=confidence.to_numpy(np.float64))
-    return Projection(stored.method, matches, stored.threshold, types, colors, cells)
+    return Projection.of(
+        stored.method, matches, stored.threshold if threshold is None else threshold, tree, colors, cells
+    )
 
 
 def _among(column: pd.Categorical[Any], recorded: Names) -> Positions | None:
@@ -244,9 +276,33 @@ class Scores:
     threshold: float | None
 
 
-def read_given_labels(adata: AnnData, key: str) -> Labels:
-    """A projection's labels: every type, even without cells, and unassigned last; in the colours that scanpy uses."""
-    return _given_labels(adata, read_projection(adata, key))
+def read_given_labels(adata: AnnData, key: str, level: int | str | None = None) -> Labels:
+    """A projection's labels: every type, even without cells, and unassigned last; in the colours that scanpy uses.
+
+    With a `level`, finer labels give way to their ancestors there.
+    """
+    stored = read_projection(adata, key)
+    labels = _given_labels(adata, stored)
+    if level is None:
+        return labels
+    raised = stored.tree.labels_at(_depth_of(level, stored))
+    kept, codes = np.unique(np.append(raised, len(raised)), return_inverse=True)
+    return Labels(labels.column, np.append(codes, -1)[labels.codes], labels.types[kept], labels.colors[kept])
+
+
+def _depth_of(level: int | str, stored: StoredProjection) -> int:
+    columns = stored.tree.columns
+    if not stored.tree.has_levels:
+        raise ValueError(
+            f"The labels under the key {stored.key!r} have no levels, or their tree is gone from .uns, as after "
+            "anndata.concat without uns_merge. Leave out level."
+        )
+    if isinstance(level, str) and level not in columns:
+        raise KeyError(
+            f"level={level!r} is no level. Pass a number from 1{f', or {listing(columns)}' if columns else ''}."
+        )
+    check_count("level", 1 if isinstance(level, str) else level)
+    return columns.index(level) + 1 if isinstance(level, str) else level
 
 
 def read_scores(adata: AnnData, key: str) -> dict[str, Scores]:

@@ -26,7 +26,8 @@ def trials_within(
     adata: AnnData, groupby: Column, options: InputOptions, n_repeats: int, reference_fraction: float, rng: Seed
 ) -> list[Trial]:
     """Random splits of one study into a reference and a query."""
-    expression, labels = labelled_cells(adata, read_expression(adata, options, role="reference"), groupby)
+    expression = read_expression(adata, options, role="reference")
+    expression, labels = labelled_cells(expression, read_labels(adata, groupby, expression.cells))
     if len(labels.types) < 2 or len(labels.types) == expression.n_obs:
         raise ValueError(
             f"Self-projection needs at least two types, and a type with at least two cells. .obs[{labels.column!r}] "

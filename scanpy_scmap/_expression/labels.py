@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,19 @@ def default_colors(n: int) -> Names:
     """Distinct colours, none of them grey."""
     golden_hues = (colorsys.hls_to_rgb(i * 0.618 % 1, (0.35, 0.5, 0.68)[i % 3], 0.7) for i in range(n - len(_PALETTE)))
     return as_text([*_PALETTE[:n], *("#" + bytes(round(255 * part) for part in rgb).hex() for rgb in golden_hues)])
+
+
+def distinct_colors(wanted: Sequence[str] | Names) -> Names:
+    """These colours, with an unused one in place of each repeat."""
+    colors, repeated = as_text(wanted).copy(), pd.Index(wanted, dtype=object).duplicated()
+    colors[repeated] = more_colors(wanted, len(colors) + int(repeated.sum()))[len(colors) :]
+    return colors
+
+
+def more_colors(colors: Sequence[str] | Names, n: int) -> Names:
+    """These colours, then unused ones up to `n`."""
+    taken = set(colors)
+    return as_text([*colors, *(color for color in default_colors(n + len(taken)) if color not in taken)][:n])
 
 
 def as_name(category: object) -> str:

@@ -18,6 +18,7 @@ from scanpy_scmap._anndata.cells import VALUES, transfer_names
 from scanpy_scmap._anndata.indexes import check_format, held_methods, read_index
 from scanpy_scmap._anndata.integrity import checksum
 from scanpy_scmap._anndata.slots import field_name, read_record, storable_name
+from scanpy_scmap._arguments import INDEX_KINDS
 from scanpy_scmap._projection.index import Index
 
 from .stores import is_store, open_store
@@ -50,6 +51,24 @@ def read_index_file(path: str | os.PathLike[str], key: str, method: str | None, 
             "If you edited the index on purpose, pass it through get.index before you save it."
         )
     return index
+
+
+def methods_in_file(path: str | os.PathLike[str], key: str) -> tuple[list[str], bool]:
+    """The kinds of index in a file of any format, and whether it also has a matrix."""
+    path = Path(path).expanduser()
+    if not path.exists() or not is_store(path):
+        return [], True
+    with _reporting_damage(path), open_store(path) as store:
+        stored = store["uns"][key] if "uns" in store and key in store["uns"] else {}
+        methods = [name for name in INDEX_KINDS if hasattr(stored, "keys") and name in stored]
+        return methods, _has_matrix(store)
+
+
+def _has_matrix(store: Any) -> bool:
+    matrices = [store.get("X"), *(store["layers"][name] for name in store.get("layers", ()))]
+    return any(x is not None and x.attrs.get("encoding-type") != "null" for x in matrices) or hasattr(
+        store.get("raw"), "keys"
+    )
 
 
 @contextmanager

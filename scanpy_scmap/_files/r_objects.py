@@ -144,8 +144,9 @@ class RValue:
             codes, levels = pd.factorize(self["levels"].text)
             return categorical(np.append(-1, codes)[np.ma.filled(self.numbers, 0)], levels)
         if self.type is RObjectType.STR:
-            text = self.text  # rdata spells the NA of `as.character(numbers)` as "nan"
-            return categorical(*pd.factorize(np.where(text == "nan", None, text), sort=True))
+            text = self.text
+            text[text == "nan"] = None  # as rdata spells the NA of `as.character(numbers)`
+            return categorical(*pd.factorize(text, sort=True))
         if self.type not in _NUMBERS:
             return None
         if not np.ma.is_masked(self.numbers):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -74,7 +76,25 @@ def compose(labels: Labels, samples: Labels | None, conditions: Labels | None) -
     return Composition(counts, present % n_samples, present // n_samples)
 
 
-def vote_by_group(groups: Array, labels: Array, *, unassigned: int, min_fraction: float) -> tuple[Positions, Vector]:
+def vote_by_level(
+    groups: Array, labels: Array, levels: list[Positions], min_fraction: float
+) -> tuple[Positions, Vector]:
+    """Each cell's group's label and its share of the votes, going down while the winner lies below the last one.
+
+    Each of the `levels` has every label's ancestor there. The label after those is unassigned.
+    """
+    unassigned = len(levels[0])
+    levels = [np.append(ancestors, [unassigned, -1]) for ancestors in levels]
+    vote = partial(_vote_by_group, groups, unassigned=unassigned, min_fraction=min_fraction)
+    votes, fractions = vote(levels[0][labels])
+    for upper, lower in pairwise(levels):
+        finer, shares = vote(lower[labels])
+        goes_on = (upper[finer] == votes) & (finer != votes)
+        votes, fractions = np.where(goes_on, finer, votes), np.where(goes_on, shares, fractions)
+    return votes, fractions
+
+
+def _vote_by_group(groups: Array, labels: Array, *, unassigned: int, min_fraction: float) -> tuple[Positions, Vector]:
     """For each cell, the label of its group and the share of the group that has its commonest label.
 
     `unassigned` is the last label, and -1 marks a missing group or label. Cells without a label do not vote.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -43,7 +45,7 @@ def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: 
     sample = reference.take(cells)
     settings = Settings(flavor="bioconductor", min_genes=1, adapt=False)
     targets = positions_in(first_rows(sample.genes.names, index.genes.names), sample.n_genes)
-    labeller = make_labeller(index, sample, GeneMatch(sample.genes, index.genes, targets), settings)
+    labeller = make_labeller(replace(index, tree=None), sample, GeneMatch(sample.genes, index.genes, targets), settings)
     [(_, matches)] = label_cells(sample, [labeller])
     if index.method == "markers":  # a cell on its own is often too faint to be sure of, in a sound reference too
         reasons = np.where(matches.nearest < 0, REASONS.index("no_signal"), -1).astype(np.int8)

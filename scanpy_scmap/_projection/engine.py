@@ -17,6 +17,7 @@ from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.matching import GeneMatch, match_genes, refuse_transposed
 from scanpy_scmap._messages import prefixed
 from scanpy_scmap._projection.cells.transfer import transfer
+from scanpy_scmap._types import Names
 
 from . import cells, centroids, markers
 from .index import Index
@@ -38,6 +39,8 @@ class Reference:
     threshold: float
     origin: dict[str, str]
     """Where the index was found, for the record."""
+    names: Names | None = None
+    """What the user calls its nodes when references are combined."""
 
     @classmethod
     def of(cls, index: Index, threshold: float | None, **origin: str) -> Reference:
@@ -61,7 +64,10 @@ def project_on(
         with about_reference(name):
             own = _record(reference, gene_matches[name], labeller, settings, record)
         index = reference.index
-        projection = Projection(index.method, matches, reference.threshold, index.types, index.colors, query.cells)
+        projection = Projection.of(
+            index.method, matches, reference.threshold, index.hierarchy, index.colors, query.cells
+        )
+        own |= {} if reference.names is None else {"common_names": reference.names}
         parts[name] = _with_neighbors(index, projection, own)
     return parts
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._expression.scale import Scale
+from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._types import Array, Names, Positions
 
 
@@ -51,3 +52,10 @@ class Index:
     per_gene: dict[str, Array]
     """Float arrays with one row for each gene."""
     cells: IndexedCells | None = None
+    tree: Tree | None = None
+    """Where the types have levels or ontology ids."""
+
+    @property
+    def hierarchy(self) -> Tree:
+        """The tree, or the types as a flat one."""
+        return Tree.flat(self.types) if self.tree is None else self.tree

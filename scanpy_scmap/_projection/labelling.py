@@ -23,6 +23,8 @@ _OWN_OPTIONS = {
     "cells": ("n_neighbors", "n_agree", "approximate"),
     "markers": ("adapt", "batches"),
 }
+SIMILARITIES, CONFIDENCES, CLEAR_LEVELS = "level_similarities", "level_confidences", "clear_levels"
+"""In `Matches.per_cell`, on the way to the nearest type: cells x levels twice, and how many are unambiguous."""
 REASONS = ("low_similarity", "ambiguous", "no_signal")
 
 
@@ -111,7 +113,11 @@ class Matches:
         names = ("nearest", "similarity", "ambiguous", "second", "confidence", "unfamiliar")
         return [name for name in names if getattr(self, name) is not None]
 
-    def reasons(self, threshold: float | Vector) -> NDArray[np.int8]:
+    def confidence_at(self, levels: Positions) -> Vector:
+        """With a tree: the probability that each cell lies in the nearest type's ancestor at its level."""
+        return self.per_cell[CONFIDENCES][np.arange(len(levels)), levels - 1].astype(np.float64)
+
+    def reasons(self, threshold: float) -> NDArray[np.int8]:
         """Why each cell is unassigned, as a position in `REASONS`; -1 for cells that get their nearest type."""
         conditions = {
             "no_signal": self.nearest < 0,

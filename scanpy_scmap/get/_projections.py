@@ -91,7 +91,9 @@ def neighbors(adata: AnnData, *, key: str = KEY) -> pd.DataFrame:
     )
 
 
-def composition(adata: AnnData, sample: Column, *, condition: Column | None = None, key: str = KEY) -> pd.DataFrame:
+def composition(
+    adata: AnnData, sample: Column, *, condition: Column | None = None, level: int | str | None = None, key: str = KEY
+) -> pd.DataFrame:
     """Count the cells of each type in each sample.
 
     Unassigned cells count as a type, since their share often differs between conditions.
@@ -106,6 +108,8 @@ def composition(adata: AnnData, sample: Column, *, condition: Column | None = No
     condition
         The `.obs` column with the conditions. A sample with cells in several conditions, such as
         a donor before and after treatment, is counted in each separately.
+    level
+        For labels with levels: a depth from 1, or its column. Finer labels count as their ancestors there.
     key
         The `key_added` of the projection; `"scmap_NAME"` for one of several references.
 
@@ -129,7 +133,7 @@ def composition(adata: AnnData, sample: Column, *, condition: Column | None = No
     >>> list(table.columns), len(table)
     (['sample', 'label', 'n_cells', 'fraction'], 33)
     """
-    labels = read_given_labels(adata, key)
+    labels = read_given_labels(adata, key, level)
     samples = read_groups(adata, sample, argument="sample")
     conditions = None if condition is None else read_groups(adata, condition, argument="condition")
     found = compose(labels, samples, conditions)

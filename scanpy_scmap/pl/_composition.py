@@ -45,6 +45,7 @@ def composition(
     *,
     condition: Column | None = None,
     kind: Literal["stacked", "by_type"] | None = None,
+    level: int | str | None = None,
     key: str = KEY,
     ax: Axes | None = None,
     show: bool | None = None,
@@ -66,6 +67,8 @@ def composition(
         `"stacked"` gives each sample one bar. `"by_type"` gives each type a row, with a bar for each
         condition's mean and a dot for each sample, which suits many types or replicates.
         The default is `"stacked"`, or `"by_type"` with neither `sample` nor `condition`.
+    level
+        For labels with levels: a depth from 1, or its column. Finer labels count as their ancestors there.
     key
         The `key_added` of the projection; `"scmap_NAME"` for one of several references.
     ax
@@ -83,7 +86,7 @@ def composition(
     if kind is None:
         kind = "by_type" if sample is None and condition is None else "stacked"
     check_choice("kind", kind, _DRAWERS)
-    labels = read_given_labels(adata, key)
+    labels = read_given_labels(adata, key, level)
     samples = None if sample is None else read_groups(adata, sample, argument="sample")
     conditions = None if condition is None else read_groups(adata, condition, argument="condition")
     if samples is None and kind == "stacked":

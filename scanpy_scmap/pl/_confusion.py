@@ -41,6 +41,7 @@ def confusion(
     adata: AnnData,
     groupby: Column,
     *,
+    level: int | str | None = None,
     key: str = KEY,
     normalize: bool = True,
     ax: Axes | None = None,
@@ -57,6 +58,8 @@ def confusion(
         Labelled cells.
     groupby
         The `.obs` column for the rows: clusters, or labels from another source.
+    level
+        For labels with levels: a depth from 1, or its column. Finer labels count as their ancestors there.
     key
         The `key_added` of the projection; `"scmap_NAME"` for one of several references.
     normalize
@@ -73,7 +76,7 @@ def confusion(
     >>> scm.tl.annotate(cells, cells, "bulk_labels")
     >>> ax = scm.pl.confusion(cells, "louvain", show=False)
     """
-    labels, groups = read_given_labels(adata, key), read_groups(adata, groupby)
+    labels, groups = read_given_labels(adata, key, level), read_groups(adata, groupby)
     table = CrossTable.between(groups, labels)
     sizes = table.counts.sum(axis=1)
     values = 100 * table.counts / sizes[:, None] if normalize else table.counts

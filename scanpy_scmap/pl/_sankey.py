@@ -38,7 +38,13 @@ _MOST_RIBBONS = 5_000
 
 
 def sankey(
-    adata: AnnData, groupby: Column, *, key: str = KEY, ax: Axes | None = None, show: bool | None = None
+    adata: AnnData,
+    groupby: Column,
+    *,
+    level: int | str | None = None,
+    key: str = KEY,
+    ax: Axes | None = None,
+    show: bool | None = None,
 ) -> Axes | None:
     """Plot how the cells of each group flow to the labels that they were given.
 
@@ -51,6 +57,8 @@ def sankey(
         Labelled cells.
     groupby
         The `.obs` column for the left side: clusters, or labels from another source.
+    level
+        For labels with levels: a depth from 1, or its column. Finer labels count as their ancestors there.
     key
         The `key_added` of the projection; `"scmap_NAME"` for one of several references.
     ax
@@ -65,7 +73,7 @@ def sankey(
     >>> scm.tl.annotate(cells, cells, "bulk_labels")
     >>> ax = scm.pl.sankey(cells, "louvain", show=False)
     """
-    labels, groups = read_given_labels(adata, key), read_groups(adata, groupby)
+    labels, groups = read_given_labels(adata, key, level), read_groups(adata, groupby)
     table = CrossTable.between(groups, labels)
     sizes = table.counts.sum(axis=1), table.counts.sum(axis=0)
     names = [

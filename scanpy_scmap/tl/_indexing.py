@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,25 @@ from scanpy_scmap._anndata.indexes import index_as_anndata, write_index
 from scanpy_scmap._anndata.labels import labelled_cells
 from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._anndata.trees import read_types
 from scanpy_scmap._arguments import ScaleName
 from scanpy_scmap._expression.expression import Expression
+from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import Labels
-from scanpy_scmap._messages import logger
+from scanpy_scmap._hierarchy.tree import Tree
+from scanpy_scmap._messages import control, logger
 from scanpy_scmap._projection import cells, centroids, markers
 from scanpy_scmap._projection.checks import warn_if_unable_to_label_itself, warn_of_twin_types
+from scanpy_scmap._projection.hierarchies import check_hierarchy, with_hierarchy
 from scanpy_scmap._projection.index import Index
-from scanpy_scmap._types import Column, Mask, MatrixName, Seed
+from scanpy_scmap._types import Column, Hierarchy, Mask, MatrixName, Seed
 
 
 def index_markers(
     adata: AnnData,
-    groupby: Column,
+    groupby: Column | Sequence[Column],
     *,
+    hierarchy: Hierarchy | None = None,
     mask: Mask | None = None,
     max_cells_per_type: int | None = None,
     rng: Seed = 0,
@@ -52,6 +58,9 @@ def index_markers(
         The reference: single cells, or bulk samples with as few as one a type.
     groupby
         The `.obs` column with the cell types, at least two. Cells without one are left out.
+        Or a list of columns, from coarse to fine, for labels at several levels (:doc:`/levels`).
+    hierarchy
+        Levels for a single column: a mapping of names to their parents, `"ontology"` or `"learned"`.
     mask
         The genes to index; all by default. Use it to keep out sex-linked or mitochondrial genes, for instance.
     max_cells_per_type
@@ -70,7 +79,7 @@ def index_markers(
     `.varm["scmap_marker_factors"]` (float)
         Genes x at most 30 factors of the variation within types, from a sample drawn with `rng`.
     `.uns["scmap"]["markers"]`
-        The genes, the types and their colours, the parameters and the input used.
+        The genes, the types with their colours and their tree, the parameters and the input used.
 
     Examples
     --------
@@ -87,10 +96,15 @@ def index_markers(
     expression = read_expression(adata, options, role="reference")
     if not out:
         check_writable(adata, key_added)
-    expression, labels = labelled_cells(adata, expression, groupby, max_cells_per_type=max_cells_per_type, rng=rng)
+    labels, tree = read_types(adata, groupby, expression.cells)
+    check_hierarchy(hierarchy, tree)
+    expression, labels = labelled_cells(expression, labels, max_cells_per_type=max_cells_per_type, rng=rng)
 
-    index = marker_index(adata, expression, labels, mask, rng)
-    params = {"groupby": labels.column, "max_cells_per_type": max_cells_per_type}
+    index = with_hierarchy(marker_index(adata, expression, labels, tree, mask, rng), hierarchy)
+    params = {
+        "groupby": as_text(tree.columns) if tree and tree.columns else labels.column,
+        "max_cells_per_type": max_cells_per_type,
+    }
     return _return_or_write(adata, index, expression, options, params, key_added, out)
 
 
@@ -154,9 +168,10 @@ def index_centroids(
     expression = read_expression(adata, options, earlier=features_input(adata, key), role="reference")
     if not out:
         check_writable(adata, key_added)
-    expression, labels = labelled_cells(adata, expression, groupby, max_cells_per_type=max_cells_per_type, rng=rng)
+    labels, tree = _flat_types(adata, groupby, expression)
+    expression, labels = labelled_cells(expression, labels, max_cells_per_type=max_cells_per_type, rng=rng)
 
-    index = centroids.build_index(expression, labels, chosen_features(adata, expression, mask, key))
+    index = replace(centroids.build_index(expression, labels, chosen_features(adata, expression, mask, key)), tree=tree)
     _check_and_report(index, expression, labels)
     params = {
         "groupby": labels.column,
@@ -237,12 +252,14 @@ def index_cells(
     expression = read_expression(adata, options, earlier=features_input(adata, key), role="reference")
     if not out:
         check_writable(adata, key_added)
-    labels = None
+    labels = tree = None
     if groupby is not None:
-        expression, labels = labelled_cells(adata, expression, groupby, max_cells_per_type=max_cells_per_type, rng=rng)
+        labels, tree = _flat_types(adata, groupby, expression)
+        expression, labels = labelled_cells(expression, labels, max_cells_per_type=max_cells_per_type, rng=rng)
 
     annotations = read_annotations(adata, transfer, expression.cells)
     index = cells.build_index(expression, labels, chosen_features(adata, expression, mask, key), annotations)
+    index = replace(index, tree=tree)
     _check_and_report(index, expression, labels)
     params = {
         "groupby": None if labels is None else labels.column,
@@ -252,13 +269,22 @@ def index_cells(
     return _return_or_write(adata, index, expression, options, params, key_added, out)
 
 
-def marker_index(adata: AnnData, expression: Expression, labels: Labels, mask: Mask | None, rng: Seed) -> Index:
+def marker_index(
+    adata: AnnData, expression: Expression, labels: Labels, tree: Tree | None, mask: Mask | None, rng: Seed
+) -> Index:
     """The marker index of these labelled cells of `adata`."""
     genes = np.flatnonzero(gene_mask(adata, expression, mask))
-    index = markers.build_index(expression, labels, genes, np.random.default_rng(rng))
+    index = replace(markers.build_index(expression, labels, genes, np.random.default_rng(rng)), tree=tree)
     warn_of_twin_types(index, labels)
     _check_and_report(index, expression, labels)
     return index
+
+
+def _flat_types(adata: AnnData, groupby: Column, expression: Expression) -> tuple[Labels, Tree | None]:
+    labels, tree = read_types(adata, groupby, expression.cells)
+    if tree is not None and tree.has_levels:
+        raise ValueError(f"The published methods have no levels. Give one column, or use {control('tl.annotate')}.")
+    return labels, tree
 
 
 def _check_and_report(index: Index, expression: Expression, labels: Labels | None) -> None:

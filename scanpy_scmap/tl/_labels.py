@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._anndata.labels import read_labels
-from scanpy_scmap._anndata.projections import (
-    combined_fields,
-    fields_of,
-    fields_table,
-    with_users_labels,
-    write_new_labels,
-)
+from scanpy_scmap._anndata.projections import Fields, combined_fields, fields_of, fields_table
+from scanpy_scmap._anndata.relabelling import with_users_labels, write_new_labels
 from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._anndata.stored_projection import StoredProjection, as_projection, read_projection
 from scanpy_scmap._anndata.votes import read_vote, vote_table, write_vote
 from scanpy_scmap._arguments import UNNAMED, check_between, thresholds_by_name
-from scanpy_scmap._groups.counts import vote_by_group
+from scanpy_scmap._groups.counts import vote_by_level
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.result import Projection
 from scanpy_scmap._types import Column
@@ -71,15 +64,12 @@ def reassign(
         check_writable(adata, key)
     parts = _parts(adata, stored)
     thresholds = thresholds_by_name(threshold, {name: str(part.method) for name, part in parts.items()})
-    changed = {name: _with_threshold(part, thresholds.get(name)) for name, part in parts.items()}
-
-    if stored.references:
-        projection, fields = combined_fields(key, changed, adata.n_obs)
-    else:
-        projection, record = changed[UNNAMED]
-        fields = [fields_of(key, projection, record, adata.n_obs)]
+    projection, fields = _fields_at(adata, stored, parts, thresholds)
+    # Only the columns of levels need the old labels, to show what the user has changed in them.
+    has_columns = any(part.tree.columns for part in parts.values())
+    written = _fields_at(adata, stored, parts, {})[1] if has_columns else fields
     before = [stored, *(parts.values() if stored.references else ())]
-    fields = [with_users_labels(adata, *pair) for pair in zip(before, fields, strict=True)]
+    fields = [with_users_labels(adata, *own) for own in zip(before, written, fields, strict=True)]
     logger.info("%s of %s cells are assigned.", f"{np.sum(projection.reasons < 0):,}", f"{len(projection.reasons):,}")
     if out:
         return fields_table(adata, fields)
@@ -111,12 +101,20 @@ def _parts(adata: AnnData, stored: StoredProjection) -> dict[str, StoredProjecti
     return parts or {UNNAMED: stored}
 
 
-def _with_threshold(stored: StoredProjection, threshold: float | None) -> tuple[Projection, dict[str, Any]]:
-    projection = as_projection(stored)
-    if threshold is None:
-        return projection, stored.record
-    params = stored.record["params"] | {"threshold": threshold}
-    return replace(projection, threshold=threshold), stored.record | {"params": params}
+def _fields_at(
+    adata: AnnData, stored: StoredProjection, parts: Mapping[str, StoredProjection], thresholds: Mapping[str, float]
+) -> tuple[Projection, list[Fields]]:
+    """The labels at these thresholds. References that have none keep their own."""
+    changed = {}
+    for name, part in parts.items():
+        projection = as_projection(adata, part, thresholds.get(name))
+        changed[name] = (
+            projection,
+            part.record | {"params": part.record["params"] | {"threshold": projection.threshold}},
+        )
+    if stored.references:
+        return combined_fields(stored.key, changed, adata.n_obs)
+    return projection, [fields_of(stored.key, *changed[UNNAMED], adata.n_obs)]
 
 
 def vote(
@@ -125,7 +123,8 @@ def vote(
     """Give each cluster the label that most of its cells have.
 
     Unassigned cells vote too, so a cluster of a type that the reference lacks stays unassigned.
-    So does a cluster in which two labels tie for the lead. Projecting again removes the vote.
+    So does a cluster in which two labels tie for the lead. With levels, a cell also votes for the groups above its
+    label, and the cluster gets the finest one that wins. Projecting again removes the vote.
 
     Parameters
     ----------
@@ -148,7 +147,7 @@ def vote(
         The label of the cell's cluster, or `"unassigned"`. Missing for cells without a cluster,
         and for clusters of which no cell was projected.
     `.obs["scmap_vote_fraction"]` (float)
-        The share of the cluster's projected cells that have its commonest label.
+        The share of the cluster's projected cells that have that label or one below it; else the commonest.
     `.uns["scmap"]["vote"]`
         The parameters.
 
@@ -170,7 +169,8 @@ def vote(
         check_writable(adata, key)
     clusters = read_labels(adata, groupby, keep_unassigned=True)
     labels = stored.table["label"].array.codes
-    votes, fractions = vote_by_group(clusters.codes, labels, unassigned=len(stored.types), min_fraction=min_fraction)
+    levels = [stored.tree.labels_at(level) for level in range(1, stored.tree.depths.max(initial=1) + 1)]
+    votes, fractions = vote_by_level(clusters.codes, labels, levels, min_fraction)
     table = vote_table(stored, votes, fractions)
     if out:
         return table

@@ -5,36 +5,37 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import pandas as pd
 from anndata import AnnData
 
-from scanpy_scmap._anndata.cells import transfer_names
 from scanpy_scmap._anndata.columns import column_name, is_column_name
-from scanpy_scmap._anndata.indexes import read_index
-from scanpy_scmap._anndata.labels import labelled_cells, read_labels
+from scanpy_scmap._anndata.labels import read_labels
 from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields_table, write_projection
 from scanpy_scmap._anndata.read import InputOptions, check_anndata, input_record, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable, field_name
-from scanpy_scmap._arguments import UNNAMED, Flavor, IndexKind, ScaleName, by_name, thresholds_by_name
-from scanpy_scmap._files.indexes import read_index_file
+from scanpy_scmap._arguments import UNNAMED, Flavor, IndexKind, ScaleName
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
-from scanpy_scmap._projection.engine import Reference, about_reference, project_on
-from scanpy_scmap._projection.index import Index
+from scanpy_scmap._projection.engine import Reference, project_on
 from scanpy_scmap._projection.labelling import Settings
-from scanpy_scmap._types import Column, Mask, MatrixName, Seed
+from scanpy_scmap._types import Column, Hierarchy, Mask, MatrixName, Seed
 
-from ._indexing import marker_index
+from ._references import Learning, learn_indexes, open_indexes
+
+Source: TypeAlias = AnnData | str | os.PathLike[str]
+CommonNames: TypeAlias = Mapping[str, str] | Mapping[str, Mapping[str, str]]
 
 
 def annotate(
     adata: AnnData,
-    reference: AnnData,
-    groupby: Column,
+    reference: Source | Mapping[str, Source],
+    groupby: Column | Sequence[Column] | Mapping[str, Column | Sequence[Column]] | None = None,
     *,
-    threshold: float | None = None,
+    hierarchy: Hierarchy | None = None,
+    names: CommonNames | None = None,
+    threshold: float | Mapping[str, float] | None = None,
     adapt: bool = True,
     batch: Column | None = None,
     mask: Mask | None = None,
@@ -67,9 +68,16 @@ def annotate(
     adata
         The query.
     reference
-        Labelled single cells, or bulk samples with as few as one a type.
+        Labelled single cells or bulk samples, an index, or the path of either. Or a mapping of names to these,
+        whose labels are combined (:doc:`/combining`); `groupby` and `threshold` may then be given by name too.
     groupby
-        The reference's `.obs` column with the cell types.
+        The reference's `.obs` column with the cell types; an index needs none. With a list of columns, from coarse
+        to fine, each cell gets the finest label that is safe (:doc:`/levels`).
+    hierarchy
+        Levels for a single column, or for an index: a mapping of names to their parents, `"ontology"` for the
+        Cell Ontology, or `"learned"` for groups of types that are hard to tell apart.
+    names
+        With several references: a mapping from their types' names to common ones, or one such for each reference.
     threshold
         The similarity from which a cell is assigned; 0.5 by default. :func:`~scanpy_scmap.tl.reassign` moves it later.
     adapt
@@ -95,7 +103,7 @@ def annotate(
     writes, above all:
 
     `.obs["scmap_label"]` (category)
-        The cell's type, or `"unassigned"`.
+        The cell's type, with levels perhaps a group above it, or `"unassigned"`.
     `.obs["scmap_confidence"]` (float)
         The probability that the nearest type is right.
     `.obs["scmap_similarity"]` (float)
@@ -104,8 +112,14 @@ def annotate(
         The likeliest type and the runner-up, also for unassigned cells.
     `.obs["scmap_reason"]` (category)
         `"low_similarity"` for cells like no type, `"ambiguous"` for cells between types, or `"no_signal"`.
-    `.obsm["scmap_runner_up"]` (int)
-        `scmap_second`, as a position among the types.
+    `.obs["scmap_level"]` (int)
+        With levels: the depth of the label, from 1; 0 without a label.
+    `.obs["scmap_label_COLUMN"]` (category), `.obs["scmap_confidence_COLUMN"]` (float)
+        For each column in a list: the call at that level, and the probability that the likeliest one there is right.
+    `.obs["scmap_ontology_id"]` (category)
+        The label's Cell Ontology id, where the reference has ids.
+    `.obsm["scmap_runner_up"]`, and with levels `.obsm["scmap_node"]`, `"scmap_clear_levels"` and `"scmap_level_*"`
+        What :func:`~scanpy_scmap.get.evidence` and :func:`~scanpy_scmap.tl.reassign` need.
 
     Examples
     --------
@@ -120,22 +134,21 @@ def annotate(
     check_anndata(adata, "query")
     if not out:
         check_writable(adata, key_added)
-    thresholds = thresholds_by_name(threshold, {UNNAMED: "markers"})
     settings = Settings(min_genes=min_genes, store_scores=store_scores, adapt=adapt, rng=rng)
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
     of_reference = InputOptions(
         reference_use, None, reference_scale, reference_log_base, None, reference_gene_symbols, n_jobs
     )
-    cells, labels = labelled_cells(reference, read_expression(reference, of_reference, role="reference"), groupby)
-    index = marker_index(reference, cells, labels, mask, rng)
-    references = {UNNAMED: Reference.of(index, thresholds.get(UNNAMED), reference_key=KEY)}
+    learning = Learning(groupby, hierarchy, of_reference, mask, rng)
+    references = learn_indexes(reference, learning, threshold=threshold, names=names)
     return _label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)
 
 
 def project(
     adata: AnnData,
-    reference: AnnData | str | os.PathLike[str] | Mapping[str, AnnData | str | os.PathLike[str]],
+    reference: Source | Mapping[str, Source],
     *,
+    names: CommonNames | None = None,
     method: IndexKind | Mapping[str, IndexKind] | None = None,
     threshold: float | Mapping[str, float] | None = None,
     flavor: Flavor = "paper",
@@ -174,8 +187,9 @@ def project(
     reference
         An indexed reference, an index, or the h5ad or zarr path of either; or a mapping of names to these.
         With a mapping, `method`, `threshold`, `transfer` and `reference_key` may be given by name too.
-        Among indexes of one kind, the assigned label with the highest similarity wins.
-        Between kinds, whose similarities cannot be compared, the kind that comes first wins.
+        The label with the most evidence wins, whatever their order (:doc:`/combining`).
+    names
+        With several references: a mapping from their types' names to common ones, or one such for each reference.
     method
         Which index to use, where the reference holds several.
     threshold
@@ -222,6 +236,8 @@ def project(
         Whether the cell lies between types, whatever its similarity.
     `.obs["scmap_confidence"]` (float), `.obs["scmap_second"]` (category)
         For markers: the probability that the nearest type is right, and the runner-up.
+    `.obs["scmap_ontology_id"]` (category), `.obs["scmap_level"]` (int)
+        For an index with Cell Ontology ids or with levels, as :func:`~scanpy_scmap.tl.annotate` describes.
     `.obsm["scmap_similarities"]` (float)
         Cells x types, with `store_scores`.
     `.obsm["scmap_neighbors"]` (int), `.obsm["scmap_neighbor_similarities"]` (float)
@@ -235,7 +251,9 @@ def project(
     combined result, beside:
 
     `.obs["scmap_reference"]` (category)
-        The reference that gave the label.
+        The reference with the most evidence for the label.
+    `.obs["scmap_agreement"]` (float)
+        The share of the references that assign the cell which agree with its label.
     `.uns["scmap"]["references"]`
         A table of how well each reference fits.
 
@@ -251,7 +269,9 @@ def project(
     'unassigned'
     """
     settings = Settings(flavor, min_genes, store_scores, adapt, None, rng, n_neighbors, n_agree, approximate)
-    references = _open_references(reference, method=method, key=reference_key, threshold=threshold, transfer=transfer)
+    references = open_indexes(
+        reference, method=method, key=reference_key, threshold=threshold, transfer=transfer, names=names
+    )
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
     return _label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)
 
@@ -295,50 +315,6 @@ def _label_query(
         return fields_table(adata, fields)
     write_projection(adata, fields)
     return None
-
-
-def _open_references(reference: Any, *, method: Any, key: Any, threshold: Any, transfer: Any) -> dict[str, Reference]:
-    """The index of each reference, by name."""
-    sources = _named(reference)
-    names = list(sources)
-    methods, transfers = by_name("method", method, names), by_name("transfer", transfer, names)
-    keys = by_name("reference_key", key, names, default=KEY)
-    indexes = {}
-    for name, source in sources.items():
-        with about_reference(name):
-            indexes[name] = _open(source, keys[name], methods[name], transfers[name])
-            if name != UNNAMED and not len(indexes[name].types):
-                raise ValueError("It has no labels to combine. Give tl.index_cells a groupby, or project on it alone.")
-    thresholds = thresholds_by_name(threshold, {name: index.method for name, index in indexes.items()})
-    paths = {name: {"reference": os.fspath(s)} for name, s in sources.items() if isinstance(s, str | os.PathLike)}
-    return {
-        name: Reference.of(index, thresholds.get(name), reference_key=keys[name], **paths.get(name, {}))
-        for name, index in indexes.items()
-    }
-
-
-def _named(reference: Any) -> dict[str, Any]:
-    if not isinstance(reference, Mapping):
-        if isinstance(reference, list | tuple):
-            raise TypeError("Several references need names. Pass a mapping, as in {'first': first, 'second': second}.")
-        return {UNNAMED: reference}
-    if not reference:
-        raise ValueError("The mapping of references is empty.")
-    for name in reference:
-        if not isinstance(name, str) or not name.strip(".") or "/" in name:
-            raise ValueError(f"A reference's name becomes part of column names, so {name!r} must be text without '/'.")
-    return dict(reference)
-
-
-def _open(source: Any, key: str, method: str | None, transfer: Any) -> Index:
-    if isinstance(source, str | os.PathLike):
-        index = read_index_file(source, key, method, transfer)
-    else:
-        check_anndata(source, "reference")
-        index = read_index(source, key, method, transfer)
-    if transfer_names(transfer) and index.cells is None:
-        raise ValueError(f"transfer needs neighbours, which an index of {index.method} lacks. Use tl.index_cells.")
-    return index
 
 
 def _mask_params(adata: AnnData, mask_obs: object) -> dict[str, str]:

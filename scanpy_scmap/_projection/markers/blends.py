@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._types import Flags, Floats
+from scanpy_scmap._types import Flags, Floats, Positions
 
 from .cells import chunks
 from .classifier import Classifier
@@ -31,22 +31,24 @@ class Blends:
 
     def __init__(self, levels: Floats, classifier: Classifier) -> None:
         self._levels = levels
-        products = classifier.centroids @ classifier.weights
-        self._correlations = (products / np.maximum(products.diagonal(), 1e-12)[:, None]).astype(np.float32)
+        self._correlations = classifier.correlations()
         self._scales = 1 / np.sqrt(np.maximum(1 - np.square(self._correlations), 1e-3))
 
-    def find(self, log_likelihoods: Floats, cells: Rows, *, in_spots: bool = False) -> Flags:
-        """Which cells are blends, given their levels with the markers first. Among spots, less evidence will do."""
-        lesser, greater = self._shares(log_likelihoods, cells, 0 if in_spots else LEAST_GAIN)
-        return _is_mixed(lesser, greater) if in_spots else lesser > LEAST_SHARE
+    def find(self, log_likelihoods: Floats, cells: Rows, *, in_spots: bool = False) -> Positions:
+        """2 x cells: the types that each blends, or -1, given its levels with the markers first.
+
+        Among spots, less evidence will do.
+        """
+        pairs, (lesser, greater) = self._shares(log_likelihoods, cells, 0 if in_spots else LEAST_GAIN)
+        return np.where(_is_mixed(lesser, greater) if in_spots else lesser > LEAST_SHARE, pairs, -1)
 
     def are_spots(self, log_likelihoods: Floats, cells: Rows) -> bool:
         """Whether these barcodes are mixtures as a rule."""
-        n_mixed = np.count_nonzero(_is_mixed(*self._shares(log_likelihoods, cells, LEAST_GAIN)))
+        n_mixed = np.count_nonzero(_is_mixed(*self._shares(log_likelihoods, cells, LEAST_GAIN)[1]))
         return bool(n_mixed > SPOT_SHARE * (len(cells) + _PRIOR_CELLS))
 
-    def _shares(self, log_likelihoods: Floats, cells: Rows, least_gain: float) -> Floats:
-        """The lesser and the greater share of the two types; zeros where the second gains too little."""
+    def _shares(self, log_likelihoods: Floats, cells: Rows, least_gain: float) -> tuple[Positions, Floats]:
+        """The two types, and the lesser and the greater of their shares; zeros where the second gains too little."""
         every, first = np.arange(len(cells)), log_likelihoods.argmax(axis=1)
         # The root of a log-likelihood is the cell's length along that centroid.
         along = np.sqrt(log_likelihoods)
@@ -59,7 +61,7 @@ class Blends:
             levels = cells.take(some).to_dense(np.float32)[:, : self._levels.shape[1]]
             one, other = self._levels[first[some]], self._levels[second[some]]
             shares[:, some] = np.sort([_share(levels, one, other), _share(levels, other, one)], axis=0)
-        return shares
+        return np.array([first, second]), shares
 
 
 def _is_mixed(lesser: Floats, greater: Floats) -> Flags:

@@ -11,23 +11,25 @@ from scipy.special import expit, logit
 
 from scanpy_scmap._types import Floats
 
-from .measures import Measures
-
 WEIGHTS = json.loads(files(__package__).joinpath("weights.json").read_text("utf-8"))
-"""For cells judged `together` and `alone`, the tests behind their `similarity` and their `confidence`."""
+"""For cells judged `together` and `alone`, the tests behind their `similarity`, `confidence` and `group`."""
 
 THRESHOLD = 0.5
 """The similarity from which cells are assigned by default."""
 
+Measures = dict[str, Floats]
+"""By name, a value for each cell."""
+Tests = Mapping[str, Mapping[str, float]]
+
 _SUREST = 1e-4
 
 
-def probability(tests: Mapping[str, Mapping[str, float]], measures: Measures) -> Floats:
+def probability(tests: Tests, measures: Measures) -> Floats:
     """The chance of passing every test."""
     return np.prod([passing(test, measures) for test in tests.values()], axis=0)
 
 
-def confidence_of(tests: Mapping[str, Mapping[str, float]], measures: Measures, similarity: Floats) -> Floats:
+def confidence_of(tests: Tests, measures: Measures, similarity: Floats) -> Floats:
     """The chance that the call is right, given the chance that the cell's type is `known`."""
     return probability(tests, measures | {"known": log_odds(similarity)})
 

@@ -83,6 +83,11 @@ class Classifier:
         scales = np.sqrt(np.maximum(np.vecdot(self.centroids, weights.T), 1e-12))
         return np.ascontiguousarray(weights / scales, np.float32)
 
+    def correlations(self) -> Floats:
+        """Types x types: the cosines between the centroids, in units of noise."""
+        products = self.centroids @ self.weights
+        return (products / np.maximum(products.diagonal(), 1e-12)[:, None]).astype(np.float32)
+
     def log_likelihoods(self, products: Floats, energies: Floats) -> Floats:
         """Cells x types, given each cell's squared length in units of noise.
 

@@ -14,14 +14,12 @@ import numpy as np
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Array, Floats, Positions
 
+from .calibration import Measures
 from .cells import chunks, evenly
 from .classifier import lead, probabilities_of
 from .comparison import HALF_WEIGHT_CELLS, Comparison, Expectations, over_other_types
 from .neighbors import choose_anchors
 from .survey import Survey
-
-Measures = dict[str, Floats]
-"""By name, a value for each cell."""
 
 MARGIN = 0.8
 """How far a gene may deviate at no cost, in standard deviations of all genes from the reference."""

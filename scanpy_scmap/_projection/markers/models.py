@@ -9,17 +9,18 @@ import numpy as np
 
 from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._expression.expression import Conversion
-from scanpy_scmap._projection.labelling import Matches
+from scanpy_scmap._projection.labelling import CLEAR_LEVELS, CONFIDENCES, SIMILARITIES, Matches
 from scanpy_scmap._types import Array, Flags, Floats, Positions
 
 from . import calibration, kernels
 from .blends import Blends
-from .calibration import THRESHOLD, confidence_of, log_odds, probability
+from .calibration import THRESHOLD, Measures, Tests, confidence_of, log_odds, passing, probability
 from .cells import chunks, logged
 from .classifier import distinctness, lead, probabilities_of
 from .comparison import Comparison, Profiles
 from .droplets import depths
-from .measures import CELLS_AT_ONCE, Context, Measures, joined, measure
+from .levels import Levels
+from .measures import CELLS_AT_ONCE, Context, joined, measure
 from .neighbors import Anchors, choose_anchors
 from .reference import SharedReference
 from .studies import judge_sample
@@ -38,46 +39,78 @@ _DEEP_COUNTS = 3_000
 
 @dataclass(frozen=True)
 class Calls:
-    """The classifier's verdict on some cells."""
+    """The classifier's verdict on some cells.
+
+    Arrays of cells x nodes have the nearest type first, and then, with a tree, each level on the way to it.
+    """
 
     probabilities: Floats
     """Cells x types."""
     nearest: Positions
     seconds: Positions
+    shares: Floats
+    """Cells x nodes: their probabilities."""
     leads: Floats
-    """The log odds of the nearest type against the second."""
+    """Cells x nodes: their log odds against the next."""
     counts: Floats
     """Zero for a cell without signal."""
+    groups: Levels | None
 
     @classmethod
-    def of(cls, log_posteriors: Floats, counts: Floats) -> Calls:
+    def of(cls, log_posteriors: Floats, counts: Floats, groups: Levels | None) -> Calls:
         """From cells x types."""
-        nearest = log_posteriors.argmax(axis=1)
+        probabilities, nearest = probabilities_of(log_posteriors), log_posteriors.argmax(axis=1)
         leads, seconds = lead(log_posteriors, nearest)
-        return cls(probabilities_of(log_posteriors), nearest, seconds, leads, counts)
+        own = probabilities.max(axis=1, keepdims=True), leads[:, None]
+        shares, leads = (
+            own if groups is None else map(np.hstack, zip(own, groups.shares(probabilities, nearest), strict=True))
+        )
+        return cls(probabilities, nearest, seconds, shares, leads, counts, groups)
 
     def measures(self, which: Positions | slice = slice(None)) -> Measures:
         """The log odds of the `call`, and the `depth` of the cell, up to where more counts add nothing."""
-        best = np.clip(self.probabilities[which].max(axis=1), 1 - _SUREST_CALL, _SUREST_CALL)
-        return {"call": log_odds(best), "depth": np.log(np.clip(self.counts[which], 1, _DEEP_COUNTS))}
+        return {"call": _call(self.shares[which, 0]), "depth": np.log(np.clip(self.counts[which], 1, _DEEP_COUNTS))}
+
+    def confidence(
+        self, tests: Tests, measures: Measures, similarity: Floats, which: Positions | slice = slice(None)
+    ) -> Floats:
+        """Cells x nodes, from their similarities."""
+        by_node = {name: values[:, None] for name, values in measures.items()} | {"call": _call(self.shares[which])}
+        return confidence_of(tests, by_node, similarity)
 
     def matches(
-        self, similarity: Floats, confidence: Floats, blends: Flags, unfamiliar: Flags, *, with_scores: bool
+        self, similarity: Floats, confidence: Floats, blends: Positions, unfamiliar: Flags, *, with_scores: bool
     ) -> Matches:
-        """The results, with those of cells without signal blanked."""
-        has_signal = self.counts > 0
-        per_cell: dict[str, Array] = {}
+        """The results, with those of cells without signal blanked. `blends` has the two types of each blend."""
+        has_signal, is_split = self.counts > 0, blends[0, :, None] >= 0
+        if self.groups is not None:
+            is_split = np.hstack([is_split, self.groups.split_by(blends, self.nearest)])
         nearest, seconds = (np.where(has_signal, types, -1).astype(np.int32) for types in (self.nearest, self.seconds))
-        confidence = np.where(blends, confidence / 2, confidence)
-        similarity, confidence = (np.where(has_signal, p, np.nan).astype(np.float64) for p in (similarity, confidence))
+        confidence = np.where(is_split, confidence / 2, confidence)
+        similarity, confidence = (np.where(has_signal[:, None], p, np.nan) for p in (similarity, confidence))
+        is_clear = ~is_split & (self.leads >= np.log(LEAST_ODDS))
+
+        per_cell: dict[str, Array] = {"runner_up": seconds[:, None]}
         if with_scores:
-            scores = self.probabilities * (similarity / self.probabilities.max(axis=1))[:, None]
+            scores = self.probabilities * (similarity[:, :1] / self.shares[:, :1])
             per_cell["similarities"] = scores.astype(np.float32)
-        per_cell["runner_up"] = seconds[:, None]
-        ambiguous = has_signal & (blends | (self.leads < np.log(LEAST_ODDS)))
+        if self.groups is not None:
+            n_clear = np.cumprod(is_clear[:, 1:], axis=1).sum(axis=1, keepdims=True, dtype=np.int8)
+            is_clear = n_clear == self.groups.tree.depths[self.nearest, None]
+            per_cell |= {SIMILARITIES: similarity[:, 1:], CONFIDENCES: confidence[:, 1:], CLEAR_LEVELS: n_clear}
         return Matches(
-            nearest, similarity, ambiguous, per_cell, second=seconds, confidence=confidence, unfamiliar=unfamiliar
+            nearest,
+            similarity[:, 0].astype(np.float64),
+            has_signal & ~is_clear[:, 0],
+            per_cell,
+            second=seconds,
+            confidence=confidence[:, 0].astype(np.float64),
+            unfamiliar=unfamiliar,
         )
+
+
+def _call(shares: Floats) -> Floats:
+    return log_odds(np.clip(shares, 1 - _SUREST_CALL, _SUREST_CALL))
 
 
 class PlainModel:
@@ -86,6 +119,7 @@ class PlainModel:
     def __init__(self, reference: SharedReference, *, with_scores: bool) -> None:
         self.reference, self.with_scores = reference, with_scores
         self.markers = reference.conversion.narrowed(reference.markers)
+        self._of_groups = reference.conversion.narrowed(reference.groups.genes) if reference.groups else self.markers
         self._weights = calibration.WEIGHTS["alone"]
 
     def __call__(self, cells: Block) -> Matches:
@@ -93,18 +127,30 @@ class PlainModel:
         log_likelihoods, calls = self.classify(levels)
         similarity, confidence = self.judge(cells, calls, np.arange(len(cells)))
         blends = self._blends.find(log_likelihoods, levels)
-        return calls.matches(similarity, confidence, blends, np.zeros_like(blends), with_scores=self.with_scores)
+        return calls.matches(
+            similarity, confidence, blends, np.zeros(len(cells), np.bool_), with_scores=self.with_scores
+        )
 
     def classify(self, levels: Rows) -> tuple[Floats, Calls]:
         """From cells on the markers: their log-likelihoods and calls."""
         log_likelihoods = self.reference.log_likelihoods(logged(levels))
-        return log_likelihoods, Calls.of(log_likelihoods, depths(levels, self.reference.total))
+        return log_likelihoods, Calls.of(log_likelihoods, depths(levels, self.reference.total), self.reference.groups)
 
     def judge(self, cells: Block, calls: Calls, which: Positions, same_tissue: float = 1) -> tuple[Floats, Floats]:
-        """The similarity and confidence of some cells, each on its own evidence."""
+        """Cells x nodes of similarity and of confidence for some cells, each on its own evidence."""
         measures = self.measure(cells, calls, which)
         similarity = same_tissue * probability(self._weights["similarity"], measures)
-        return similarity, confidence_of(self._weights["confidence"], measures, similarity)
+        if calls.groups is None:
+            similarity = similarity[:, None]
+        else:
+            profiles = self.on_groups(cells, calls, which)
+            similarity = calls.groups.similarity(self._weights["group"], profiles, measures, similarity, same_tissue)
+        return similarity, calls.confidence(self._weights["confidence"], measures, similarity, which)
+
+    def on_groups(self, cells: Block, calls: Calls, which: Positions) -> Profiles:
+        """Some cells on the genes that tell the tree's groups."""
+        levels = self._of_groups(cells.take(which)).to_dense(np.float32)
+        return Profiles(levels, calls.nearest[which], self.reference.total / np.maximum(calls.counts[which], 1))
 
     def measure(self, cells: Block, calls: Calls, which: Positions) -> Measures:
         """Compare some cells with their nearest types."""
@@ -146,8 +192,17 @@ class AdaptedModel:
             survey.calls[anchors],
             len(reference.levels),
         )
-        similarity, self._same_tissue = judge_sample(survey, self._weights["similarity"], n_jobs)
-        self._similarity, self.mean_similarity = similarity[anchors], float(similarity.mean())
+        similarity, measures = judge_sample(survey, self._weights["similarity"], n_jobs)
+        self._same_tissue = float(passing(self._weights["similarity"]["tissue"], measures)[0])
+        self._similarity, self.mean_similarity = similarity[anchors, None], float(similarity.mean())
+        if reference.groups is not None and survey.on_groups is not None:
+            self._similarity = reference.groups.similarity(
+                self._weights["group"],
+                survey.neighborhoods(survey.on_groups, anchors),
+                {name: values[anchors] for name, values in measures.items()},
+                similarity[anchors],
+                self._same_tissue,
+            )
         self.surprise = survey.surprise
         self.is_misled, self.holds_spots = survey.is_misled, survey.holds_spots
         self._distinctness = (survey.own_graph @ distinctness(survey.log_likelihoods, survey.calls))[anchors]
@@ -167,7 +222,7 @@ class AdaptedModel:
         nearest, distances = self._anchors.nearest(places)
         counts = depths(levels, self.reference.total)
         counts *= (energies > 0) & ~self._soup.is_empty(levels, counts)
-        calls = Calls.of(log_likelihoods + self._log_priors[nearest], counts)
+        calls = Calls.of(log_likelihoods + self._log_priors[nearest], counts, self.reference.groups)
 
         hosts, is_anchor, in_reach = self._anchors.hosts(places, calls.nearest, nearest, distances)
         # The sample's components are blind to a population that it lacks, which shows as a faint match instead.
@@ -175,11 +230,11 @@ class AdaptedModel:
         familiar = is_anchor | (in_reach & ~is_faint)
         similarity = self._similarity[hosts]
         measures = calls.measures() | relative_fit(log_likelihoods, calls.nearest, self._fits[hosts])
-        confidence = confidence_of(self._weights["confidence"], measures, similarity)
+        confidence = calls.confidence(self._weights["confidence"], measures, similarity)
 
         blends = self._blends.find(log_likelihoods, levels, in_spots=self.holds_spots)
         unfamiliar = ~familiar & (counts > 0)
-        if len(alone := np.flatnonzero(unfamiliar | (blends & (similarity < THRESHOLD)))):
+        if len(alone := np.flatnonzero(unfamiliar | ((blends[0] >= 0) & (similarity[:, 0] < THRESHOLD)))):
             similarity[alone], confidence[alone] = self.plain.judge(cells, calls, alone, self._same_tissue)
         return calls.matches(similarity, confidence, blends, unfamiliar, with_scores=self.plain.with_scores)
 

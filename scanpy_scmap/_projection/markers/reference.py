@@ -17,6 +17,7 @@ from . import kernels
 from .cells import Sample, excess_variances, largest
 from .classifier import Classifier, choose_markers
 from .comparison import PSEUDOCOUNT, Expectations, typical_levels
+from .levels import Levels
 from .states import marks_a_state
 
 N_HIGH_GENES = 100
@@ -56,7 +57,7 @@ class SharedReference:
         self.compared = self._compared_genes()
         """The markers first."""
         moments = zip(log_means[:, self.compared], variances[:, self.compared], strict=True)
-        self._genes = index.genes
+        self._genes, self._tree = index.genes, index.hierarchy
         self._leeways = (LEEWAY * np.sqrt(np.maximum([excess_variances(*own) for own in moments], 0))).astype(
             np.float32
         )
@@ -74,6 +75,13 @@ class SharedReference:
     def expected(self) -> Expectations:
         """On the compared genes."""
         return self.expectations(self.compared[:0])
+
+    @cached_property
+    def groups(self) -> Levels | None:
+        """The tree, if the types have levels."""
+        if not self._tree.has_levels:
+            return None
+        return Levels(self._tree, self.levels * ~marks_a_state(self._genes.take(self.shared)))
 
     def expectations(self, more_genes: Positions) -> Expectations:
         """On the compared genes, followed by some others."""

@@ -6,7 +6,6 @@ cells are shifted in one direction across several types, and still differ from e
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from itertools import compress
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy import sparse
 
 from scanpy_scmap._types import Flags, Floats, Positions
 
-from .calibration import passing, probability
+from .calibration import Measures, Tests, probability
 from .cells import evenly, lengths, unit_length
 from .measures import measure_neighborhoods
 from .survey import Survey
@@ -29,8 +28,8 @@ _DOUBTFUL = 0.7
 _SMOOTHING_STEPS, _SMOOTHING_RANGE = 2, 0.25
 
 
-def judge_sample(survey: Survey, tests: Mapping[str, Mapping[str, float]], n_jobs: int | None) -> tuple[Floats, float]:
-    """Each cell's similarity, and the probability that the sample is of the reference's tissue."""
+def judge_sample(survey: Survey, tests: Tests, n_jobs: int | None) -> tuple[Floats, Measures]:
+    """Each cell's similarity, and the measures of its neighbourhood."""
     measures = measure_neighborhoods(survey, np.arange(len(survey.calls)), n_jobs)
     similarity = probability(tests, measures)
     if len(shifted := _shifted_cells(survey, similarity < _DOUBTFUL)):
@@ -39,7 +38,7 @@ def judge_sample(survey: Survey, tests: Mapping[str, Mapping[str, float]], n_job
         similarity[shifted] = np.maximum(similarity[shifted], again)
     for _ in range(_SMOOTHING_STEPS):
         similarity = _smoothed(similarity, survey.own_graph)
-    return similarity, float(passing(tests["tissue"], measures)[0])
+    return similarity, measures
 
 
 def _smoothed(similarity: Floats, graph: sparse.csr_array) -> Floats:

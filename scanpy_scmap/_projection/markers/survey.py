@@ -53,6 +53,8 @@ class Survey:
     expected: Expectations
     cells: Rows
     """Levels of the genes of `expected`."""
+    on_groups: Rows | None
+    """Levels of the genes that tell the tree's groups."""
     steps: Floats
     """What one count adds to each neighbourhood's mean."""
     blends: Blends
@@ -109,6 +111,7 @@ class Survey:
             n_detected=n_detected[order],
             expected=reference.expectations(own),
             cells=cells,
+            on_groups=sample.on_genes(reference.groups.genes).take(order) if reference.groups else None,
             steps=own_graph.power(2) @ sample.steps()[order],
             blends=blends,
             holds_spots=blends.are_spots(log_likelihoods[some], cells.take(some)),
@@ -124,8 +127,12 @@ class Survey:
         """Each neighbourhood's mean log-likelihood of its call."""
         return self.own_graph @ self.log_likelihoods[np.arange(len(self.calls)), self.calls]
 
+    def neighborhoods(self, cells: Rows, which: Positions) -> Profiles:
+        """For some of the `cells`, the mean of their neighbours that have their own call."""
+        weights = Rows.from_scipy(self.own_graph).take(which)
+        levels = kernels.weighted_means(weights.arrays, cells.arrays, cells.n_columns)
+        return Profiles(levels, self.calls[which], self.steps[which])
+
     def compare(self, cells: Positions) -> Comparison:
-        """The mean of each cell's neighbours of its own call, beside that type."""
-        weights = Rows.from_scipy(self.own_graph).take(cells)
-        levels = kernels.weighted_means(weights.arrays, self.cells.arrays, self.cells.n_columns)
-        return Comparison(Profiles(levels, self.calls[cells], self.steps[cells]), self.expected)
+        """These cells' neighbourhoods beside their types."""
+        return Comparison(self.neighborhoods(self.cells, cells), self.expected)

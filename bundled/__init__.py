@@ -1,0 +1,1 @@
+"""Builds the files in `scanpy_scmap/data` from their sources."""
