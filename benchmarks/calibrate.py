@@ -196,7 +196,7 @@ def _alone(reference, expression):
 
 def _tables(groups, profiles, measures, rows):
     """One with a row for each cell, and one with a row for each group above a cell's nearest type."""
-    (cells, levels), of_groups = groups.measure(profiles, measures)
+    cells, levels, of_groups = groups.measure(groups.narrow, profiles, measures)
     nodes = groups.tree.paths[profiles.types[cells], levels]
     return (
         pd.DataFrame(measures | {"nearest": profiles.types}, index=rows),

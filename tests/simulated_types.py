@@ -36,6 +36,26 @@ def families(n_cells, *, seed=0, platform=0.0):
     return _counts(rng, 3_000 * (levels / levels.sum(axis=1, keepdims=True))[numbers], [f"type {n}" for n in numbers])
 
 
+def kin(sizes, *, seed=0, depth=3_000):
+    """Types such as "A1" and "A2" share the markers of the family "A", and each has a third as many of its own."""
+    rng, common = np.random.default_rng(seed), np.random.default_rng(0).lognormal(0, 1.5, N_GENES)
+    common[: MARKERS_PER_TYPE * 40] = 0.01
+    names = np.repeat(list(sizes), list(sizes.values()))
+    levels = np.tile(common, (len(names), 1))
+    for own, name in zip(levels, names, strict=True):
+        own[[int(gene[4:]) for gene in kin_markers(name[0]) + kin_markers(name)]] = 20
+    adata = _counts(rng, depth * levels / levels.sum(axis=1, keepdims=True), names)
+    adata.obs["family"] = adata.obs["label"].str[0]
+    return adata
+
+
+def kin_markers(name):
+    first = 8 * (ord(name[0]) - ord("A"))
+    return (
+        marker_names(first) + marker_names(first + 1) if len(name) == 1 else marker_names(first + 1 + int(name[1]))[:10]
+    )
+
+
 def mixtures(first, second, n_cells):
     """Cells that are half of one simulated data set's mean and half of another's."""
     mean = sum(np.asarray(adata.X.mean(axis=0)) for adata in (first, second)) / 2

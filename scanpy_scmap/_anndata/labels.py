@@ -21,6 +21,7 @@ from scanpy_scmap._expression.labels import (
     as_name,
     categorical,
     default_colors,
+    some_of_each,
 )
 from scanpy_scmap._messages import logger
 from scanpy_scmap._types import Array, Names, Positions
@@ -73,11 +74,7 @@ def labelled_cells(
     check_count("max_cells_per_type", max_cells_per_type)
     cells = np.flatnonzero(labels.codes >= 0)
     if max_cells_per_type is not None:
-        shuffled = np.random.default_rng(rng).permutation(cells)
-        by_type = shuffled[np.argsort(labels.codes[shuffled], kind="stable")]
-        codes = labels.codes[by_type]
-        place_in_type = np.arange(len(codes)) - np.searchsorted(codes, codes)
-        cells = np.sort(by_type[place_in_type < max_cells_per_type])
+        cells = some_of_each(labels.codes, max_cells_per_type, np.random.default_rng(rng))
     return expression.take(cells), replace(labels, codes=labels.codes[cells])
 
 

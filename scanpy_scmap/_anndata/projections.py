@@ -23,6 +23,7 @@ from .cells import as_column
 from .slots import check_free, discard, field_name, for_all_cells, read_record, storable_name, write_record
 from .stored_projection import COLUMNS, NODE, ONTOLOGY_ID, ids_column, read_projection_record, reference_keys
 from .trees import tree_record
+from .unknown import UNKNOWN, remove_unknown
 from .votes import VOTE, remove_vote
 
 _SLOTS = ("obs", "obsm", "uns")
@@ -152,7 +153,9 @@ def write_projection(adata: AnnData, all_fields: Sequence[Fields]) -> None:
     for fields in all_fields:
         written = fields.names() | {"entries": as_text(list(fields.record))}
         write_fields(adata, fields, {"fields": written})
-        usual = {field_name(fields.key, name) for name in (*COLUMNS, VOTE)}.difference(written["obs"])
+        usual = {field_name(fields.key, name) for name in (*COLUMNS, VOTE, UNKNOWN, ONTOLOGY_ID)}.difference(
+            written["obs"]
+        )
         if left := sorted(usual.intersection(adata.obs.columns)):
             logger.info("Left %s in .obs as it was. It is no part of these results.", listing(left))
 
@@ -171,6 +174,7 @@ def _remove_projection(adata: AnnData, key: str) -> None:
             _remove_projection(adata, own_key)
     written = read_record(adata, key, "fields")
     remove_vote(adata, key)
+    remove_unknown(adata, key)
     write_record(adata, key, {}, remove=[*written.get("entries", ()), "fields"])
     for slot in _SLOTS:
         for name in written.get(slot, ()):

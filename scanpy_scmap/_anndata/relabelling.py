@@ -12,6 +12,7 @@ from anndata import AnnData
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import categorical, default_colors
+from scanpy_scmap._messages import logger
 from scanpy_scmap._types import Flags, Names
 
 from .columns import in_memory
@@ -19,6 +20,7 @@ from .projections import Fields, write_fields
 from .renaming import corrected_cells, current_names
 from .slots import field_name, loaded, read_record
 from .stored_projection import ONTOLOGY_ID, StoredProjection, ids_column
+from .unknown import remove_unknown
 from .votes import remove_vote
 
 
@@ -35,7 +37,7 @@ def with_users_labels(adata: AnnData, stored: StoredProjection, before: Fields, 
         own = as_text([renamed.get(label, label) for label in fields.obs[name].categories])
         fields = _with_edits(adata, fields, name, own, corrected_cells(shown, current, written.codes))
     if (known := stored.tree.by_label().ids) is not None and stored.edited.any():
-        ids = as_text(fields.obs[ONTOLOGY_ID].astype(object).fillna(""))
+        ids = np.append(fields.obs[ONTOLOGY_ID].categories, "")[fields.obs[ONTOLOGY_ID].codes]
         ids[stored.edited] = np.append(known, "")[stored.table["label"].array.codes[stored.edited]]
         fields.obs[ONTOLOGY_ID] = ids_column(ids, np.arange(len(ids)))
     record = fields.record | ({"label_names": names} if stored.names and "nearest" in stored.codes else {})
@@ -63,6 +65,8 @@ def write_new_labels(adata: AnnData, all_fields: Sequence[Fields]) -> None:
     """Overwrite these fields of a projection, but for those that the user has renamed. Votes on the old labels go."""
     for fields in all_fields:
         remove_vote(adata, fields.key)
+        if remove_unknown(adata, fields.key):
+            logger.info("Removed the unknown populations, whose cells have changed. Run tl.find_unknown again.")
         for name in () if "references" in fields.record else {"nearest", "second"}.intersection(fields.obs):
             shown = in_memory(adata.obs, field_name(fields.key, name)).dropna().unique()
             if not set(shown).issubset(fields.record["types"]):

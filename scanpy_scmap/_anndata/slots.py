@@ -19,7 +19,14 @@ from scanpy_scmap._types import Array, Positions
 KEY = "scmap"
 
 # The parts that a record of ours can have, each with an entry that it always holds.
-_MARKS = {"fields": "obs", "vote": "params", "features": "input", "danb": "input", "clusters": "input"}
+_MARKS = {
+    "fields": "obs",
+    "vote": "params",
+    "unknown": "params",
+    "features": "input",
+    "danb": "input",
+    "clusters": "input",
+}
 _MARKS |= dict.fromkeys(INDEX_KINDS, "named_by_symbol")
 
 

@@ -10,24 +10,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from scanpy_scmap._arguments import check_count
 from scanpy_scmap._expression.genes import as_text
-from scanpy_scmap._expression.labels import (
-    UNASSIGNED,
-    UNASSIGNED_COLOR,
-    Labels,
-    categorical,
-    default_colors,
-    more_colors,
-)
+from scanpy_scmap._expression.labels import UNASSIGNED, categorical, default_colors, more_colors
 from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.labelling import CLEAR_LEVELS, CONFIDENCES, REASONS, SIMILARITIES, Matches
-from scanpy_scmap._projection.result import MIXED, Projection
+from scanpy_scmap._projection.result import Projection
 from scanpy_scmap._types import Array, Flags, Names, Positions, Vector
 
 from .columns import in_memory
-from .labels import has_colors, read_groups
 from .read import check_anndata
 from .renaming import corrected_cells, current_names
 from .slots import field_name, loaded, read_record
@@ -78,6 +69,19 @@ class StoredProjection:
         """For several references: each one's name, and the key of its own projection."""
         return reference_keys(self.key, self.record)
 
+    def cells_by_node(self) -> tuple[Tree, Positions, Positions]:
+        """The tree of the labels and `unassigned`; how many cells have each, and how many that or one below it."""
+        tree = self.tree.by_label()
+        tree = tree.renamed(tree.names, added=as_text([UNASSIGNED]))
+        sizes = np.bincount(self.table["label"].array.codes.astype(np.intp) + 1, minlength=len(tree) + 1)[1:]
+        return tree, sizes, sizes @ tree.within
+
+    def is_broad(self) -> Flags:
+        """The cells whose label is a group, and not their nearest type."""
+        labels, nearest = (self.table[name].array.codes for name in ("label", "nearest"))
+        groups = self.tree.label_of_node[self.tree.parents[self.tree.parents >= 0]]
+        return np.isin(labels, groups) & (labels != nearest)
+
 
 def read_projection(adata: AnnData, key: str) -> StoredProjection:
     """The labels under `key`, or an error that says how to get some."""
@@ -102,7 +106,7 @@ def read_projection(adata: AnnData, key: str) -> StoredProjection:
     tree = read_tree(record) or Tree.flat(recorded)
     originals, edited = as_text([*tree.labels, UNASSIGNED]), np.zeros(adata.n_obs, np.bool_)
     current = as_text(record.get("label_names", originals))
-    nodes = _array(adata, key, NODE) if tree.has_levels else codes.get("nearest")
+    nodes = stored_array(adata, key, NODE) if tree.has_levels else codes.get("nearest")
     if nodes is not None and "reason" in columns:
         given = np.where(columns["reason"].codes >= 0, len(tree.labels), tree.label_of_node[nodes.ravel()])
         current = current_names(of_types["label"], current, given)
@@ -150,14 +154,14 @@ def reference_keys(key: str, record: dict[str, Any]) -> dict[str, str]:
 def read_similarities(adata: AnnData, key: str) -> pd.DataFrame:
     """Cells x types, for one reference."""
     types = read_projection_record(adata, key).get("types")
-    if (scores := _array(adata, key, "similarities")) is None or types is None:
+    if (scores := stored_array(adata, key, "similarities")) is None or types is None:
         raise KeyError(
             f"No similarities to each type are stored under the key {key!r}. Project again with store_scores=True."
         )
     return pd.DataFrame(scores.copy(), index=adata.obs_names, columns=pd.Index(types, dtype=object))
 
 
-def _array(adata: AnnData, key: str, name: str) -> Array | None:
+def stored_array(adata: AnnData, key: str, name: str) -> Array | None:
     """An array in `.obsm`, if it is from this projection, and not from one before `anndata.concat`."""
     ours = set(adata.obsm).intersection(read_record(adata, key, "fields").get("obsm", ()))
     return np.asarray(adata.obsm[field_name(key, name)]) if field_name(key, name) in ours else None
@@ -179,7 +183,7 @@ def read_neighbors(adata: AnnData, key: str) -> tuple[Names, Vector]:
 def as_projection(adata: AnnData, stored: StoredProjection, threshold: float | None = None) -> Projection:
     """One reference's labels at this threshold or its own, with the types under their recorded names."""
     table, codes, record = stored.table, stored.codes, stored.record
-    by_level = {name: _array(adata, stored.key, name) for name in _LEVEL_ARRAYS if stored.tree.has_levels}
+    by_level = {name: stored_array(adata, stored.key, name) for name in _LEVEL_ARRAYS if stored.tree.has_levels}
     is_whole = {"nearest", "similarity", "ambiguous"} <= {*table} and all(x is not None for x in by_level.values())
     if stored.method is None or stored.threshold is None or not is_whole:
         raise ValueError(
@@ -239,94 +243,3 @@ def _explain_absence(adata: AnnData, key: str) -> str:
     keys = [other for other in labels if field_name(other, "nearest") in adata.obs.columns]
     remedy = f"Pass one of these as key: {listing(keys, 20)}." if keys else "Run tl.annotate or tl.project first."
     return f"No projection is stored under the key {key!r}. {remedy}"
-
-
-def read_evidence(adata: AnnData, key: str) -> tuple[StoredProjection, Positions]:
-    """The projection, and each cell's runner-up among the recorded types."""
-    stored = read_projection(adata, key)
-    if stored.references:
-        keys = listing(stored.references.values(), 20)
-        raise ValueError(f"Evidence is about one reference, and this projection has several. Pass as key: {keys}.")
-    if stored.method not in (None, "markers"):
-        raise ValueError(f"These labels come from an index of {stored.method}. Evidence needs those of tl.annotate.")
-    if (
-        "learned" not in stored.record
-        or "nearest" not in stored.table
-        or field_name(key, "runner_up") not in adata.obsm
-    ):
-        raise ValueError(
-            f"Part of the projection under the key {key!r} is gone from .obs, .obsm or .uns, as after "
-            "anndata.concat. Run tl.annotate again."
-        )
-    if "nearest" not in stored.codes:
-        raise ValueError(f"Types were merged or added in {field_name(key, 'nearest')!r}. Run tl.annotate again.")
-    return stored, np.asarray(adata.obsm[field_name(key, "runner_up")]).ravel().astype(np.intp)
-
-
-@dataclass(frozen=True)
-class Scores:
-    """Each cell's similarity in one projection."""
-
-    labels: Labels
-    nearest: Positions
-    """Positions in `labels.types`, or -1."""
-    similarity: Vector
-    confidence: Vector | None
-    method: str | None
-    threshold: float | None
-
-
-def read_given_labels(adata: AnnData, key: str, level: int | str | None = None) -> Labels:
-    """A projection's labels: every type, even without cells, and unassigned last; in the colours that scanpy uses.
-
-    With a `level`, finer labels give way to their ancestors there.
-    """
-    stored = read_projection(adata, key)
-    labels = _given_labels(adata, stored)
-    if level is None:
-        return labels
-    raised = stored.tree.labels_at(_depth_of(level, stored))
-    kept, codes = np.unique(np.append(raised, len(raised)), return_inverse=True)
-    return Labels(labels.column, np.append(codes, -1)[labels.codes], labels.types[kept], labels.colors[kept])
-
-
-def _depth_of(level: int | str, stored: StoredProjection) -> int:
-    columns = stored.tree.columns
-    if not stored.tree.has_levels:
-        raise ValueError(
-            f"The labels under the key {stored.key!r} have no levels, or their tree is gone from .uns, as after "
-            "anndata.concat without uns_merge. Leave out level."
-        )
-    if isinstance(level, str) and level not in columns:
-        raise KeyError(
-            f"level={level!r} is no level. Pass a number from 1{f', or {listing(columns)}' if columns else ''}."
-        )
-    check_count("level", 1 if isinstance(level, str) else level)
-    return columns.index(level) + 1 if isinstance(level, str) else level
-
-
-def read_scores(adata: AnnData, key: str) -> dict[str, Scores]:
-    """The projection under the name ""; or each reference's own, where they differ in kind or threshold."""
-    stored = read_projection(adata, key)
-    if stored.references and (stored.method == MIXED or stored.threshold is None):
-        return {name: _scores(adata, read_projection(adata, own_key)) for name, own_key in stored.references.items()}
-    return {"": _scores(adata, stored)}
-
-
-def _scores(adata: AnnData, stored: StoredProjection) -> Scores:
-    if not {"similarity", "nearest"} <= {*stored.table}:
-        raise KeyError(f"The similarities or nearest types under the key {stored.key!r} are gone. Project again.")
-    nearest, similarity = stored.table["nearest"].array.codes, stored.table["similarity"].to_numpy(np.float64)
-    confidence = stored.table["confidence"].to_numpy(np.float64) if "confidence" in stored.table else None
-    return Scores(
-        _given_labels(adata, stored), nearest.astype(np.intp), similarity, confidence, stored.method, stored.threshold
-    )
-
-
-def _given_labels(adata: AnnData, stored: StoredProjection) -> Labels:
-    types, colors = as_text([*stored.types, UNASSIGNED]), as_text([*stored.colors, UNASSIGNED_COLOR])
-    labels = Labels(field_name(stored.key, "label"), stored.table["label"].array.codes.astype(np.intp), types, colors)
-    if has_colors(adata, labels):
-        own = read_groups(adata, labels.column)
-        colors[pd.Index(types).get_indexer(own.types)] = own.colors  # a renamed unassigned is not found, and so last
-    return labels

@@ -77,6 +77,7 @@ def annotate(request: Request, *, for_report: bool = False, announce: Callable[[
         scm.tl.project(
             query.adata,
             indexes if len(indexes) > 1 else next(iter(indexes.values())),
+            names=request.names,
             threshold=request.threshold,
             batch=query.column(request.batch),
             n_jobs=request.indexing.n_jobs,

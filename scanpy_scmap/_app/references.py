@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,6 +17,7 @@ from scanpy_scmap._arguments import DROPOUT_SELECTORS
 from scanpy_scmap._files.indexes import read_index_file
 from scanpy_scmap._files.reading import OpenFile
 from scanpy_scmap._messages import listing, warn
+from scanpy_scmap._projection.hierarchies import with_hierarchy
 
 from .inputs import group_columns, read_data
 from .mistakes import InputError, reporting_to
@@ -41,7 +42,7 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     if source is None or reference.centroid_table:
         with reporting_to(reference.field):
             index = scm.datasets.reference(reference.name) if source is None else _read_centroids(source)
-        _stored_method(index, reference, indexing.method)
+        _check_levels(_stored_method(index, reference, indexing.method), (), indexing)
         return Prepared(reference.name, index)
 
     data = read_data(source, reference.field)
@@ -50,9 +51,14 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
         with reporting_to(reference.field):  # from the file, which verifies its checksum
             _refuse_options(source, "indexed already")
             stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
+        _check_levels(stored.method, (), indexing)
+        with reporting_to("hierarchy", f"{reference.name}: "):
+            stored = with_hierarchy(stored, indexing.hierarchy)
         return Prepared(reference.name, index_as_anndata(KEY, stored), selection_alone(adata, KEY, DROPOUT_SELECTORS))
 
-    groupby = _label_column(data, reference)
+    _check_levels(indexing.method or DEFAULT_METHOD, reference.groupby, indexing)
+    columns = [_label_column(data, reference.name, reference.field, name) for name in reference.groupby or [None]]
+    groupby = columns if len(columns) > 1 else columns[0]
     with reporting_to(reference.field, f"{reference.name}: "):
         index = _build_index(adata, groupby, source, indexing)
     by_markers = (indexing.method or DEFAULT_METHOD) == "markers"
@@ -65,6 +71,11 @@ def check_n_top_genes(indexing: Indexing, references: Iterable[Prepared]) -> Non
     """Refuse a number of genes that would do nothing."""
     if indexing.n_top_genes is not None and not any(reference.takes_n_top_genes for reference in references):
         raise InputError("n-top-genes", "This applies where labelled cells are indexed as centroids or cells.")
+
+
+def _check_levels(method: str, groupby: Sequence[str], indexing: Indexing) -> None:
+    if method != "markers" and (indexing.hierarchy is not None or len(groupby) > 1):
+        raise InputError("groupby" if len(groupby) > 1 else "hierarchy", f"The method {method!r} has no levels.")
 
 
 def _read_centroids(source: InputFile) -> AnnData:
@@ -97,11 +108,14 @@ def _select_genes(adata: AnnData, source: InputFile, indexing: Indexing) -> None
     scm.pp.dropout_features(adata, n_top_genes=indexing.n_top_genes, n_jobs=indexing.n_jobs, **source.options)
 
 
-def _build_index(adata: AnnData, groupby: str, source: InputFile, indexing: Indexing) -> AnnData:
+def _build_index(adata: AnnData, groupby: str | list[str], source: InputFile, indexing: Indexing) -> AnnData:
     method = indexing.method or DEFAULT_METHOD
-    if method != "markers":
+    options = source.options | {"n_jobs": indexing.n_jobs, "out": True}
+    if method == "markers":
+        options["hierarchy"] = indexing.hierarchy
+    else:
         _select_genes(adata, source, indexing)
-    return getattr(scm.tl, f"index_{method}")(adata, groupby, n_jobs=indexing.n_jobs, out=True, **source.options)
+    return getattr(scm.tl, f"index_{method}")(adata, groupby, **options)
 
 
 def _stored_method(adata: AnnData, reference: ReferenceRequest, method: str | None) -> str:
@@ -115,8 +129,8 @@ def _stored_method(adata: AnnData, reference: ReferenceRequest, method: str | No
     return method or (DEFAULT_METHOD if DEFAULT_METHOD in held else held[0])
 
 
-def _label_column(data: OpenFile, reference: ReferenceRequest) -> str:
-    obs, wanted = data.adata.obs, data.column(reference.groupby)
+def _label_column(data: OpenFile, reference: str, field: str, column: str | None) -> str:
+    obs, wanted = data.adata.obs, data.column(column)
     if wanted is not None and wanted in obs.columns:
         return wanted
     if wanted is not None and len(alike := [name for name in obs.columns if name.lower() == wanted.lower()]) == 1:
@@ -124,12 +138,12 @@ def _label_column(data: OpenFile, reference: ReferenceRequest) -> str:
     if len(data.label_columns) == 1:
         [only] = data.label_columns.values()
         if wanted is not None:  # it may have been meant for another reference
-            warn(f"{reference.name} has no column {wanted!r}. Its only labels, {only!r}, are used.")
+            warn(f"{reference} has no column {wanted!r}. Its only labels, {only!r}, are used.")
         return only
     if not (candidates := group_columns(obs)):
         raise InputError(
-            f"{reference.field}-labels",
-            f"{reference.name} has no cell types of its own. Add a table with each cell's name and type.",
+            f"{field}-labels",
+            f"{reference} has no cell types of its own. Add a table with each cell's name and type.",
         )
     cause = "needs a column of cell types" if wanted is None else f"has no column {wanted!r}"
-    raise InputError("groupby", f"{reference.name} {cause}. Choose from: {listing(candidates, 20)}.")
+    raise InputError("groupby", f"{reference} {cause}. Choose from: {listing(candidates, 20)}.")

@@ -19,7 +19,7 @@ from scanpy_scmap._anndata.indexes import held_methods
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._anndata.stored_projection import read_projection, read_projection_record
 from scanpy_scmap._expression.genes import Genes
-from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR
+from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
 
 from .annotation import LabelledQuery
 from .mistakes import Remarks
@@ -118,6 +118,9 @@ class Share:
     share: float
     color: str = UNASSIGNED_COLOR
     meaning: str = ""
+    depth: int = 1
+    n_total: int | None = None
+    """For a group: its cells, with those of all labels below it."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ class Outcome:
     """How one set of labels divides the query."""
 
     types: list[Share]
-    """Those that got cells, largest first."""
+    """Those that got cells, largest first, each followed by those below it."""
     empty_types: list[str]
     unassigned: Share
     reasons: list[Share]
@@ -134,6 +137,11 @@ class Outcome:
     def assigned(self) -> float:
         """The share of cells that got a type."""
         return 1 - self.unassigned.share
+
+    @property
+    def n_found(self) -> int:
+        """How many types got cells, not counting groups."""
+        return sum(share.n_total is None for share in self.types)
 
 
 @dataclass(frozen=True)
@@ -151,19 +159,26 @@ class ReferenceSummary:
 def _outcome_of(adata: AnnData, key: str = KEY) -> Outcome:
     """Count the labels under `key`."""
     projection = read_projection(adata, key)
-    counts = projection.table["label"].value_counts(sort=False)
-    shares = {
-        name: Share(name, int(n), n / adata.n_obs, to_hex(color) if is_color_like(color) else UNASSIGNED_COLOR)
-        for (name, n), color in zip(counts.items(), [*projection.colors, UNASSIGNED_COLOR], strict=True)
-    }
-    unassigned = shares.pop(UNASSIGNED)
-    types = sorted((share for share in shares.values() if share.n_cells), key=lambda share: -share.n_cells)
+    (tree, sizes, totals), colors = projection.cells_by_node(), [*projection.colors, UNASSIGNED_COLOR]
+    *shares, unassigned = (
+        Share(
+            name,
+            int(sizes[node]),
+            sizes[node] / adata.n_obs,
+            to_hex(colors[node]) if is_color_like(colors[node]) else UNASSIGNED_COLOR,
+            depth=int(tree.depths[node]),
+            n_total=int(totals[node]) if node in tree.parents else None,
+        )
+        for node, name in enumerate(tree.names)
+    )
+    types = [shares[node] for node in tree.outline(-totals) if totals[node] and node < len(shares)]
+    empty = [share.name for share in shares if not share.n_cells and share.n_total is None]
     reasons = [
         Share(reason, int(n), n / adata.n_obs, meaning=_REASONS[reason])
         for reason, n in projection.table["reason"].value_counts().items()
         if n
     ]
-    return Outcome(types, [name for name, share in shares.items() if not share.n_cells], unassigned, reasons)
+    return Outcome(types, empty, unassigned, reasons)
 
 
 def _summarise_references(annotation: LabelledQuery) -> list[ReferenceSummary]:

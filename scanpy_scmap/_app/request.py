@@ -50,7 +50,8 @@ class ReferenceRequest:
 
     name: str
     source: InputFile | None = None
-    groupby: str | None = None
+    groupby: tuple[str, ...] = ()
+    """The column of cell types, or several from coarse to fine."""
     centroid_table: bool = False
     field: str = "reference"
     """The option or form field that named it, for errors."""
@@ -63,6 +64,7 @@ class Indexing:
     method: str | None = None
     n_top_genes: int | None = None
     n_jobs: int | None = None
+    hierarchy: str | Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -78,3 +80,5 @@ class Request:
     batch: str | None = None
     clusters: str | None = None
     """The query's own groups, which the report compares with the labels."""
+    names: Mapping[str, str] | None = None
+    """Common names for the types of several references."""

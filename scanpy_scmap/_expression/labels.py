@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from scanpy_scmap._types import Array, Names, Positions
@@ -53,6 +54,14 @@ def more_colors(colors: Sequence[str] | Names, n: int) -> Names:
     """These colours, then unused ones up to `n`."""
     taken = set(colors)
     return as_text([*colors, *(color for color in default_colors(n + len(taken)) if color not in taken)][:n])
+
+
+def some_of_each(groups: Positions, n: int, rng: np.random.Generator) -> Positions:
+    """At most `n` random cells of each group, ascending. Cells of group -1 are left out."""
+    shuffled = rng.permutation(np.flatnonzero(groups >= 0))
+    by_group = shuffled[np.argsort(groups[shuffled], kind="stable")]
+    places = np.arange(len(by_group)) - np.searchsorted(groups[by_group], groups[by_group])
+    return np.sort(by_group[places < n])
 
 
 def as_name(category: object) -> str:

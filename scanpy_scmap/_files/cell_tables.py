@@ -1,4 +1,4 @@
-"""Tables of expression values, which may lie either way round, and tables of labels."""
+"""Tables of expression values, which may lie either way round, and tables of labels and of names."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from scanpy_scmap._expression.genes import Genes, as_text
 from scanpy_scmap._expression.matching import match_genes
 from scanpy_scmap._messages import listing, logger, warn
 
-from .tables import read_numbers
+from .tables import read_numbers, read_text
 
 _MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL")
 _CLEAR_LEAD = 5
@@ -181,3 +181,17 @@ def _with_header_as_row(table: pd.DataFrame) -> pd.DataFrame:
 
 def _storable(text: pd.DataFrame) -> pd.DataFrame:
     return text.set_axis(column_names(text), axis=1).astype("category")
+
+
+def read_pairs(path: Path) -> dict[str, str]:
+    """A table's first column, with what the second has beside each name. The first row counts too, heading or not."""
+    table = read_text(path)
+    if table.shape[1] < 2:
+        raise ValueError(f"{path.name} needs two columns: a name, and the name that goes with it.")
+    # R writes row numbers or names under an empty heading.
+    table = table.iloc[:, 1:] if table.shape[1] > 2 and table.columns[0] == "" else table
+    pairs: dict[str, str] = {}
+    for name, other in [table.columns[:2], *table.iloc[:, :2].to_numpy()]:
+        if name and other not in _MISSING and pairs.setdefault(name, other) != other:
+            raise ValueError(f"{path.name} has both {pairs[name]!r} and {other!r} beside {name!r}. Keep one.")
+    return pairs

@@ -10,7 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from scanpy_scmap._expression.labels import UNASSIGNED, Labels
-from scanpy_scmap._types import Array, Positions, Vector
+from scanpy_scmap._types import Array, Flags, Positions, Vector
+
+_SWEEPS, _MOST_CLUSTERED = 8, 300
+_LAST_WEIGHT = 100  # flows to the last label cross whatever the order, so they count this many times less
 
 
 def count_pairs(rows: Array, columns: Array, shape: tuple[int, int]) -> Positions:
@@ -26,7 +29,7 @@ class CrossTable:
 
     counts: Positions
     groups: Positions
-    """The group of each row. Groups keep their order."""
+    """The group of each row."""
     labels: Positions
     """The label of each column. Each is placed by the group of its name, or else its largest; unassigned is last."""
 
@@ -44,6 +47,43 @@ class CrossTable:
         order = np.lexsort((-counts.max(axis=0), np.array(homes), labels.types == UNASSIGNED))
         rows, columns = np.flatnonzero(counts.any(axis=1)), order[counts.sum(axis=0)[order] > 0]
         return cls(counts[np.ix_(rows, columns)], rows, columns)
+
+    def untangled(self, last: Flags) -> CrossTable:
+        """With both sides in an order in which few flows cross. Labels that are flagged as `last` stay there.
+
+        Groups start in their own order, and again with those that share labels side by side. Then each side
+        in turn moves to the mean place of its cells on the other, and the best order that was seen is kept.
+        """
+        from scipy.cluster.hierarchy import leaves_list, linkage
+        from scipy.spatial.distance import pdist
+
+        is_last = last[self.labels]
+        flows = self.counts / np.where(is_last, _LAST_WEIGHT, 1)
+        rows = np.arange(len(flows))
+        starts = [rows]
+        if 1 < len(rows) <= _MOST_CLUSTERED:
+            distances = pdist(np.sqrt(flows), "cosine")
+            starts.append(leaves_list(linkage(np.maximum(distances, 0), "average", optimal_ordering=True)))
+        orders = [(rows, np.arange(len(is_last)))]
+        for rows in starts:
+            for _ in range(_SWEEPS):
+                columns = np.lexsort((_mean_places(flows[rows].T), is_last))
+                orders.append((rows, columns))
+                rows = rows[np.argsort(_mean_places(flows[np.ix_(rows, columns)]), kind="stable")]
+        rows, columns = min(orders, key=lambda order: _crossings(self.counts[np.ix_(*order)]))
+        return CrossTable(self.counts[np.ix_(rows, columns)], self.groups[rows], self.labels[columns])
+
+
+def _mean_places(flows: Array) -> Vector:
+    """Where each row's cells lie along the columns. Squares let its main flow decide."""
+    weights = np.square(flows)
+    return weights @ np.arange(flows.shape[1]) / weights.sum(axis=1)
+
+
+def _crossings(counts: Array) -> float:
+    """How many pairs of cells cross: one lies above the other on the left, and below it on the right."""
+    above_right = np.cumsum(np.cumsum(counts[:, ::-1], axis=1, dtype=np.float64), axis=0)[:, ::-1]
+    return float((counts[1:, :-1] * above_right[:-1, 1:]).sum())
 
 
 @dataclass(frozen=True)

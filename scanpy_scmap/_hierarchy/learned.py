@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 import numpy as np
+import pandas as pd
 
 from scanpy_scmap._types import Floats, Names
 
@@ -15,7 +16,7 @@ LEAST_GAP = 1.3
 WIDEST = 0.7
 """How far apart those halves may lie, as a share of the median distance between types."""
 
-_NAMED_MEMBERS = 3
+_NAMED_PARTS = 3
 _WORD_BREAK = re.compile(r"[\s_]+")
 
 
@@ -33,26 +34,29 @@ def learned_tree(types: Names, distances: Floats) -> Tree:
         groups += [members[half] for half in map(int, halves) if heights[half] <= min(widest, height / LEAST_GAP)]
 
     words = [_WORD_BREAK.split(name) for name in types]
-    tops, taken = types.copy(), set(types)
+    tops, parts = types.copy(), {name: [name] for name in types}
     parents: dict[str, str] = {}
     for group in sorted(groups, key=len):
         name = _common_name(words, group)
-        name = _listed_name(types[group]) if not name or name in taken else name
-        while name in taken:
+        own = [name] if name and name not in parts else [part for top in pd.unique(tops[group]) for part in parts[top]]
+        name = _listed_name(own)
+        while name in parts:
             name += "+"
-        taken.add(name)
+        parts[name] = own
         parents |= dict.fromkeys(tops[group], name)
         tops[group] = name
     return Tree.of_parents(types, parents, "learned")
 
 
 def _common_name(words: list[list[str]], group: list[int]) -> str:
-    """The words that all the group's names have, if no other type's name has them all."""
+    """The words that all the group's names have, if no other name has them, or none other begins with them."""
     common = [word for word in words[group[0]] if all(word in words[member] for member in group)]
-    return " ".join(common) if sum(set(common).issubset(own) for own in words) == len(group) else ""
+    having = [own for own, name in enumerate(words) if set(common).issubset(name)]
+    beginning = [own for own, name in enumerate(words) if name[: len(common)] == common]
+    return " ".join(common) if group in (having, beginning) else ""
 
 
-def _listed_name(members: Names) -> str:
-    if len(members) > _NAMED_MEMBERS:
-        return f"{members[0]}, {members[-1]} or {len(members) - 2} more"
-    return f"{', '.join(members[:-1])} or {members[-1]}"
+def _listed_name(parts: list[str]) -> str:
+    if len(parts) > _NAMED_PARTS:
+        return f"{parts[0]}, {parts[-1]} or {len(parts) - 2} more"
+    return " or ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -125,7 +125,8 @@ class Tree:
         """Which nodes are calls at this level: its own, and those above it that have nothing below them."""
         return (self.depths == level) | ((self.depths < level) & ~np.isin(np.arange(len(self)), self.parents))
 
-    def outline(self) -> Positions:
-        """The nodes in reading order, each followed by all below it. Siblings go by their first types."""
-        firsts = np.append(self.within.argmax(axis=0), -1)
-        return np.lexsort(firsts[self.paths].T[::-1])
+    def outline(self, ranks: Array | None = None) -> Positions:
+        """The nodes in reading order, each followed by all below it. Siblings go by `ranks` or their first types."""
+        firsts = self.within.argmax(axis=0)
+        places = np.argsort(np.lexsort((firsts,) if ranks is None else (firsts, ranks)))
+        return np.lexsort(np.append(places, -1)[self.paths].T[::-1])

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 from scipy.special import expit
@@ -15,18 +16,23 @@ from scipy.special import expit
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import distinct_colors
 from scanpy_scmap._hierarchy.merging import Merger
+from scanpy_scmap._messages import control, listing, warn
 from scanpy_scmap._types import Array, Flags, Names, Positions, Vector
 
+from .concordance import counterparts, is_unrelated
 from .labelling import REASONS, Matches
 from .result import MIXED, Projection
 
 LEAST_LEAD = 1.5
 """A label needs this many times as much evidence for it as against it."""
-PUBLISHED = {"centroids": (-2.0, 3.0), "cells": (-2.0, 3.0)}
-"""The log odds that a published method's label is right: an intercept, and a weight for the similarity."""
-DOUBT = 0.5
+PUBLISHED = {"centroids": (-4.2, 4.9), "cells": (-1.1, 1.1)}
+"""The log odds that a published method's label is right: an intercept, and a weight for the similarity.
+
+`python -m benchmarks.combined` fits them.
+"""
 
 _CELLS_AT_ONCE = 50_000
+_LISTED_PAIRS = 5
 
 
 @dataclass(frozen=True)
@@ -47,13 +53,14 @@ def combine(parts: Mapping[str, Projection], names: Mapping[str, Names]) -> Comb
         [p.tree for p in ordered], [len(p.types) for p in ordered], [names[key] for key in sorted(parts)]
     )
     panel = _Panel(ordered, merger)
+    _warn_of(panel, sorted(parts), merger.tree.names)
     n_cells = len(ordered[0].nodes)
     blocks = [panel.decide(slice(start, start + _CELLS_AT_ONCE)) for start in range(0, n_cells, _CELLS_AT_ONCE)]
     nodes, unopposed = map(np.concatenate, zip(*blocks, strict=True))
 
     supports, n_assigning = panel.within[panel.labels, nodes], (panel.labels >= 0).sum(axis=0)
-    chosen = np.where(nodes >= 0, supports, panel.labels >= 0) + np.nan_to_num(panel.confidences, nan=-1)
-    chosen = chosen.argmax(axis=0)
+    standing = np.where(nodes >= 0, supports, panel.labels >= 0) + np.nan_to_num(panel.confidences, nan=-1)
+    chosen = np.where(panel.is_heard[:, None], standing, -2).argmax(axis=0)
     agreement = panel.agree[panel.labels, nodes].sum(axis=0) / np.where(n_assigning, n_assigning, np.nan)
 
     is_overruled = nodes != _pick(panel.labels, chosen)
@@ -93,13 +100,17 @@ class _Panel:
         self._paths = np.pad(merger.tree.paths, ((0, 1), (0, 0)), constant_values=-1)
         self.labels = np.array([places[part.nodes] for part, places in zip(parts, merger.places, strict=True)])
         self.confidences = np.array([_confidence(part) for part in parts])
-        self._evidence = np.where(self.labels >= 0, -np.log1p(-self.confidences), 0)
+        # The published methods can label a whole foreign tissue. The marker method tests for that, so it can judge.
+        judges = self.labels[[part.method not in PUBLISHED for part in parts]]
+        pairs = zip(parts, self.labels, strict=True)
+        self.is_heard = ~np.array([part.method in PUBLISHED and is_unrelated(own, judges) for part, own in pairs])
+        self._evidence = np.where((self.labels >= 0) & self.is_heard[:, None], -np.log1p(-self.confidences), 0)
         self._doubts = np.array([_doubt(part) for part in parts])
         types = [places[: len(part.types)] for part, places in zip(parts, merger.places, strict=True)]
         every = np.arange(len(self.within))
         self._has_type = np.array([np.isin(every, own) for own in types])
-        self._knows = np.array([np.isin(every, places) for places in merger.places])
-        self._knows |= [self.within[:, own].any(axis=1) for own in types]
+        self.knows = np.array([np.isin(every, places) for places in merger.places])
+        self.knows |= [self.within[:, own].any(axis=1) for own in types]
 
     def decide(self, cells: slice) -> tuple[Positions, Vector]:
         """Each cell's label, and the share of the evidence on that label which is for it."""
@@ -107,7 +118,7 @@ class _Panel:
         support, opposition = np.zeros(candidates.shape), np.zeros(candidates.shape)
         for i, (labels, evidence) in enumerate(zip(self.labels[:, cells], self._evidence[:, cells], strict=True)):
             support += evidence * self.within[labels, candidates]
-            opposition += evidence * (self._knows[i, candidates] & ~self.agree[labels, candidates])
+            opposition += evidence * (self.knows[i, candidates] & ~self.agree[labels, candidates])
             opposition += self._doubts[i, cells] * self._has_type[i, candidates]
         scores = np.where(support > LEAST_LEAD * opposition, support - opposition, -np.inf)
 
@@ -118,6 +129,25 @@ class _Panel:
             nodes[going], shares[going] = candidates[best], support[best] / (support[best] + opposition[best])
             scores[~self.within[candidates, nodes] | (candidates == nodes)] = -np.inf
         return nodes, shares
+
+
+def _warn_of(panel: _Panel, keys: list[str], names: Names) -> None:
+    """References that are set aside, and labels that seem to be two spellings of one type."""
+    if unheard := [key for key, is_heard in zip(keys, panel.is_heard, strict=True) if not is_heard]:
+        warn(f"The labels of {listing(unheard)} bear no relation to those of the other references, and are not used.")
+    spellings = {
+        " and ".join(sorted(map(repr, names[[one, other]])))
+        for first, second in combinations(np.flatnonzero(panel.is_heard), 2)
+        for one, other in counterparts(panel.labels[first], panel.labels[second])
+        if not (panel.agree[one, other] or panel.knows[second, one] or panel.knows[first, other])
+    }
+    if spellings:
+        pairs = "; ".join(sorted(spellings)[:_LISTED_PAIRS])
+        more = f"; and {len(spellings) - _LISTED_PAIRS:,} more pairs" * (len(spellings) > _LISTED_PAIRS)
+        warn(
+            f"The references give these labels to the same cells: {pairs}{more}. "
+            f"The cells are split between them. If they mean the same, join them with {control('names')}."
+        )
 
 
 def _confidence(part: Projection) -> Vector:
@@ -141,7 +171,7 @@ def _doubt(part: Projection) -> Vector:
     if part.method in PUBLISHED:
         return np.zeros(len(part.nodes))
     surprise = -np.log(np.clip(2 * np.nan_to_num(part.matches.similarity, nan=1), 0.05, 1))
-    return DOUBT * np.mean(part.nodes >= 0) * np.where(part.nodes < 0, surprise, 0)
+    return np.mean(part.nodes >= 0) * np.where(part.nodes < 0, surprise, 0)
 
 
 def _pick(by_reference: Sequence[Array] | Array, chosen: Positions) -> Array:

@@ -25,7 +25,7 @@ def check_hierarchy(hierarchy: object, from_columns: Tree | None = None) -> None
         return
     if from_columns is not None and from_columns.has_levels:
         raise ValueError(f"Several columns are levels already. Give one, or leave out {control('hierarchy')}.")
-    if not isinstance(hierarchy, Mapping | pd.Series) and hierarchy not in ("ontology", "learned"):
+    if not isinstance(hierarchy, Mapping | pd.Series) and str(hierarchy) not in ("ontology", "learned"):
         raise ValueError(f"hierarchy={hierarchy!r} is unknown. Pass 'ontology', 'learned' or a mapping to parents.")
 
 

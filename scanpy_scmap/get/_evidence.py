@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from scanpy_scmap._anndata.evidence import best_witness, read_query, read_witnesses
 from scanpy_scmap._anndata.labels import read_labels
-from scanpy_scmap._anndata.read import InputOptions, read_expression
+from scanpy_scmap._anndata.read import InputOptions
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.stored_projection import StoredProjection, read_evidence
+from scanpy_scmap._anndata.stored_projection import StoredProjection, read_projection
 from scanpy_scmap._arguments import check_count
 from scanpy_scmap._expression.labels import UNASSIGNED, as_name
 from scanpy_scmap._messages import listing
@@ -30,9 +31,9 @@ def evidence(
 ) -> pd.DataFrame:
     """Tell why a cell, a type or a cluster got its label from :func:`~scanpy_scmap.tl.annotate`.
 
-    The cells are compared with their nearest type and with the runner-up. Where their nearest types differ,
-    as among unassigned cells, the table has a part for each type that a tenth of them share, the largest first.
-    The reference is not needed.
+    The cells are compared with their nearest type, with the runner-up and with all other types. Where their nearest
+    types differ, as among unassigned cells or those that stopped at a group, the table has a part for each type that
+    a tenth of them share, the largest first. The reference is not needed. Of several, it is that of most of the cells.
 
     Parameters
     ----------
@@ -56,12 +57,17 @@ def evidence(
     `type`, `runner_up`, `n_cells`
         The nearest type, the commonest second choice, and how many of the cells have that nearest type.
     `finding`
-        `"supports"`: the cells and the type have the gene above the runner-up. `"absent"`: a marker of the type
-        that the cells lack. `"unexplained"`: far higher in the cells than the type and the platform account for.
+        `"supports"`: the cells and the type have the gene above the other types, or above the runner-up; the
+        list takes from both in turn. `"absent"`: a marker of the type that the cells lack. `"unexplained"`: far
+        higher in the cells than the type and the platform account for.
     `gene`, `fold`
-        The gene, and how many times its level differs.
-    `observed`, `in_type`, `in_runner_up`
-        Its typical level in the cells and in the two reference types, in counts per 10,000.
+        The gene, by its symbol where one is known, and how many times its level differs in that finding.
+    `observed`, `in_type`, `in_runner_up`, `in_others`
+        Its typical level in the cells and in the reference's types, in counts per 10,000.
+    `fold_over_runner_up`, `fold_over_others`
+        How many times higher it is in the cells than there.
+    `reference`
+        With several references, the one that the table is about.
 
     Examples
     --------
@@ -76,18 +82,21 @@ def evidence(
     check_count("n_genes", n_genes)
     if (group is None) == (cell is None) or (cell is not None and groupby is not None):
         raise ValueError("Say what to explain: a label as group, a cluster as group with groupby, or one cell.")
-    stored, runner_up = read_evidence(adata, key)
-    nearest, types = stored.codes["nearest"], [stored.names.get(name, name) for name in stored.record["types"]]
+    stored = read_projection(adata, key)
+    witnesses = read_witnesses(adata, stored)
     chosen = _one_cell(adata, cell) if cell is not None else _in_group(adata, stored, group, groupby)
+    witness = best_witness(witnesses, stored, chosen)
+    nearest, types = witness.nearest, witness.types
     groups = _by_nearest_type(chosen, nearest)
-    others = np.flatnonzero(~chosen & (nearest >= 0) & (stored.table["label"] != UNASSIGNED).to_numpy())
+    others = np.flatnonzero(~chosen & (nearest >= 0) & (witness.stored.table["label"] != UNASSIGNED).to_numpy())
 
-    query = read_expression(adata, InputOptions(), earlier=stored.record["input"], role="query")
-    explanation = Explanation.of(query, stored.record["learned"], groups, others, nearest)
+    query = read_query(adata, stored, [witness], InputOptions())
+    explanation = Explanation.of(query, witness.learned, groups, others, nearest)
     tables = []
     for number, cells in enumerate(groups):
-        second = int(np.bincount(runner_up[cells]).argmax())
-        about = {"type": types[nearest[cells[0]]], "runner_up": types[second], "n_cells": len(cells)}
+        second = int(np.bincount(witness.runner_up[cells]).argmax())
+        about: dict[str, object] = {"reference": witness.name} if stored.references else {}
+        about |= {"type": types[nearest[cells[0]]], "runner_up": types[second], "n_cells": len(cells)}
         table = explanation.findings(number, second, n_genes)
         tables.append(table.assign(**about)[[*about, *table.columns]])
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
@@ -107,6 +116,8 @@ def _one_cell(adata: AnnData, cell: str | int) -> Flags:
 
 def _in_group(adata: AnnData, stored: StoredProjection, group: object, groupby: Column | None) -> Flags:
     if groupby is None:
+        if len(below := _below_group(stored, as_name(group))):
+            return np.isin(stored.table["label"].array.codes, below)
         labels = stored.table["label"].array.remove_unused_categories()
         codes, names = labels.codes, list(labels.categories)
         group = UNASSIGNED if group == stored.names.get(UNASSIGNED) else group
@@ -117,6 +128,14 @@ def _in_group(adata: AnnData, stored: StoredProjection, group: object, groupby: 
         hint = " For a cluster, pass its column as groupby; for one cell, pass cell." if groupby is None else ""
         raise KeyError(f"No cell is in the group {group!r}. Choose from: {listing(names, 20)}.{hint}")
     return np.asarray(codes == names.index(as_name(group)))
+
+
+def _below_group(stored: StoredProjection, name: str) -> Positions:
+    """For a group at which no cell stopped, the labels below it that cells have."""
+    used = np.unique(stored.table["label"].array.codes)
+    if name not in stored.types or (label := list(stored.types).index(name)) in used:
+        return used[:0]
+    return np.intersect1d(np.flatnonzero(stored.tree.by_label().within[:, label]), used)
 
 
 def _by_nearest_type(chosen: Flags, nearest: Positions) -> list[Positions]:

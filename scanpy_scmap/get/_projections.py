@@ -6,15 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from scanpy_scmap._anndata.given_labels import read_given_labels
 from scanpy_scmap._anndata.labels import read_groups
 from scanpy_scmap._anndata.read import check_anndata
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.stored_projection import (
-    read_given_labels,
-    read_neighbors,
-    read_projection,
-    read_similarities,
-)
+from scanpy_scmap._anndata.stored_projection import read_neighbors, read_projection, read_similarities
 from scanpy_scmap._expression.labels import categorical
 from scanpy_scmap._groups.counts import compose
 from scanpy_scmap._types import Column

@@ -1,7 +1,9 @@
 from ._centroid_heatmap import centroid_heatmap as centroid_heatmap
 from ._composition import composition as composition
 from ._confusion import confusion as confusion
+from ._evidence import evidence as evidence
 from ._expression_heatmap import expression_heatmap as expression_heatmap
+from ._hierarchy import hierarchy as hierarchy
 from ._kappa import kappa as kappa
 from ._sankey import sankey as sankey
 from ._selections import danb_fit as danb_fit

@@ -14,16 +14,19 @@ from scanpy_scmap._anndata.read import check_anndata
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import check_count
 from scanpy_scmap._features.selectors import DEFAULT_TOP_GENES
+from scanpy_scmap._hierarchy.tree import Tree
+from scanpy_scmap._projection.markers.cells import unit_length
 from scanpy_scmap._types import Array, Positions, Vector
 
 from ._axes import INK, axes_or_new, finish, wants_showing
-from ._margins import POINTER_LENGTH, color_strip, point_at_genes
-from ._names import color_bar, display_names, inches, name_ticks, side_for, text_width, title_axes
+from ._margins import POINTER_LENGTH, color_strip, guide_lines, point_at_genes
+from ._names import MANY_TYPES, color_bar, display_names, inches, name_ticks, side_for, text_width, title_axes
 
 _PROFILES = {"centroids": "centroids", "markers": "marker_log_means"}
 _NAMED_BY_DEFAULT = 30
 _MOST_NAMED = 130
 _GENE_INCHES = 0.155
+_SHADED_SHARE = 0.85
 
 
 def centroid_heatmap(
@@ -40,7 +43,8 @@ def centroid_heatmap(
     """Plot the centroids of a reference, as types x genes.
 
     Each gene stands with the type in which it is highest, and within a type, genes are ordered by
-    their lead over the next type. The leading genes of each type are named.
+    their lead over the next type. The leading genes of each type are named. Types follow their tree; without one,
+    over 40 of them are ordered by their likeness.
 
     Parameters
     ----------
@@ -77,6 +81,8 @@ def centroid_heatmap(
     if index.method not in _PROFILES:
         raise ValueError("A cell index has no centroids. Run tl.index_centroids, or draw pl.expression_heatmap.")
     centroids = np.nan_to_num(index.per_gene[_PROFILES[index.method]])
+    rows = _type_order(index.hierarchy, centroids)
+    centroids = centroids[:, rows]
     order, places = _by_highest_type(centroids)
     if n_genes is None and index.method == "markers":
         n_genes = math.ceil(DEFAULT_TOP_GENES / len(index.types))
@@ -91,7 +97,7 @@ def centroid_heatmap(
     if relative:
         values = values / np.where(values.any(axis=0), values.max(axis=0), 1)
 
-    types, genes = display_names(index.types), display_names(index.genes.labels[order[named]])
+    types, genes = display_names(index.types[rows]), display_names(index.genes.labels[order[named]])
     width = side_for(min(len(order), max(len(named) + 6, 38)), _GENE_INCHES, least=2.0)
     height = side_for(len(types), 0.2, least=1.4)
     show, given = wants_showing(show, ax), ax
@@ -99,15 +105,34 @@ def centroid_heatmap(
     if given is not None:
         width, height = inches(ax)
 
-    image = ax.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest", vmin=min(values.min(), 0))
+    # A few very high genes would leave all others pale.
+    limits = min(values.min(), 0), np.quantile(values.max(axis=0), _SHADED_SHARE)
+    image = ax.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest", clim=limits)
     ax.spines[:].set(visible=True, linewidth=0.5, color=INK)
     name_ticks(ax.yaxis, types, height)
-    color_strip(ax, "left", index.colors)
+    color_strip(ax, "left", index.colors[rows])
+    guide_lines(ax, len(rows))
     point_at_genes(ax, "bottom", genes, named, n_genes=len(order), length=width)
     part = "" if len(order) == len(centroids) else f"{len(order):,} of "
     title_axes(ax, f"{part}{len(centroids):,} genes")
-    color_bar(ax, image, "Share of the highest" if relative else "Log expression", height)
+    color_bar(
+        ax,
+        image,
+        "Share of the highest" if relative else "Log expression",
+        height,
+        extend="max" if values.max() > limits[1] else "neither",
+    )
     return finish(ax, show)
+
+
+def _type_order(tree: Tree, centroids: Array) -> Positions:
+    n_types = centroids.shape[1]
+    if tree.has_levels or n_types <= MANY_TYPES:
+        return tree.outline()[tree.outline() < n_types]
+    from scipy.cluster.hierarchy import average, leaves_list
+
+    directions = unit_length((centroids - centroids.mean(axis=1, keepdims=True)).T)
+    return leaves_list(average(np.maximum(1 - directions @ directions.T, 0)[np.triu_indices(n_types, 1)]))
 
 
 def _by_highest_type(centroids: Array) -> tuple[Positions, Vector]:

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import PercentFormatter
 
+from scanpy_scmap._anndata.given_labels import read_given_labels
 from scanpy_scmap._anndata.labels import read_groups
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.stored_projection import read_given_labels
 from scanpy_scmap._arguments import check_choice
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._groups.counts import Composition, compose

@@ -8,17 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from scanpy_scmap._anndata.given_labels import read_given_labels
 from scanpy_scmap._anndata.labels import has_colors, read_groups
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.stored_projection import read_given_labels
 from scanpy_scmap._expression.labels import UNASSIGNED
 from scanpy_scmap._groups.counts import CrossTable
 from scanpy_scmap._types import Array, Column, Flags
 
 from ._axes import INK, axes_or_new, finish, wants_showing
-from ._margins import color_strip
+from ._margins import color_strip, guide_lines
 from ._names import (
     FONT,
+    MANY_TYPES,
     POINTS_PER_INCH,
     SMALLEST_FONT,
     color_bar,
@@ -50,7 +51,7 @@ def confusion(
     """Plot a table of the labels that the cells of each group were given.
 
     Labels are ordered to bring out the diagonal, with unassigned cells in a grey last column.
-    Labels that no cell got are left out.
+    Labels that no cell got are left out. Of over 40 groups, those that share labels are put side by side.
 
     Parameters
     ----------
@@ -78,12 +79,14 @@ def confusion(
     """
     labels, groups = read_given_labels(adata, key, level), read_groups(adata, groupby)
     table = CrossTable.between(groups, labels)
+    if len(table.groups) > MANY_TYPES:
+        table = table.untangled(labels.types == UNASSIGNED)
     sizes = table.counts.sum(axis=1)
     values = 100 * table.counts / sizes[:, None] if normalize else table.counts
     rows = [f"{name} ({n:,})" for name, n in zip(display_names(groups.types[table.groups]), sizes, strict=True)]
     columns = display_names(labels.types[table.labels])
 
-    pitch = float(np.clip(3.6 / max(values.shape), 0.22, 0.36))
+    pitch = float(np.clip(3.6 / max(values.shape), 0.19, 0.36))
     height, width = (side_for(n, pitch, least=1.3) for n in values.shape)
     show, given = wants_showing(show, ax), ax
     ax = axes_or_new(ax, (width + text_width(rows) + 1.5, height + column_style(columns, pitch)[1] + 0.5))
@@ -92,6 +95,7 @@ def confusion(
 
     largest = 100 if normalize else int(values.max())
     _shade(ax, values, largest, labels.types[table.labels] == UNASSIGNED)
+    guide_lines(ax, *values.shape)
     _write_numbers(ax, values, largest, width / len(columns), height / len(rows))
     name_ticks(ax.yaxis, rows, height)
     name_ticks(ax.xaxis, columns, width, **column_style(columns, width / len(columns))[0])

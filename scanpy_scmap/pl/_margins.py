@@ -1,4 +1,4 @@
-"""The margins of a table: strips of category colours, and lines that point at a few genes."""
+"""The margins of a table: strips of category colours, guides, and lines that point at a few genes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from scipy.optimize import isotonic_regression
 
 from scanpy_scmap._types import Array, Vector
 
-from ._axes import INK
+from ._axes import INK, MUTED
 from ._names import LINE_SPACING, POINTS_PER_INCH, font_for, name_ticks
 
 Side = Literal["left", "right", "bottom"]
@@ -21,6 +21,7 @@ Side = Literal["left", "right", "bottom"]
 # In inches from the axes.
 _STRIP_NEAR, _STRIP_FAR = 0.03, 0.11
 POINTER_LENGTH = 0.22
+_FEW_ROWS = 14
 
 
 def color_strip(ax: Axes, side: Side, colors: Array) -> None:
@@ -70,3 +71,12 @@ def _in_margin(ax: Axes, side: Side, along: Array, outwards: Any) -> tuple[list[
     if side == "bottom":
         return list(np.stack([along, across], axis=-1)), blended_transform_factory(ax.transData, from_corner)
     return list(np.stack([across, along], axis=-1)), blended_transform_factory(from_corner, ax.transData)
+
+
+def guide_lines(ax: Axes, n_rows: int, n_columns: int = 0) -> None:
+    """Faint lines after every fifth row and column of a large table, for the eye to follow."""
+    style: dict[str, Any] = {"color": MUTED, "lw": 0.4}
+    for row in np.arange(4.5, n_rows - 1, 5) if n_rows > _FEW_ROWS else ():
+        ax.axhline(row, **style)
+    for column in np.arange(4.5, n_columns - 1, 5) if n_columns > _FEW_ROWS else ():
+        ax.axvline(column, **style)

@@ -26,6 +26,8 @@ TITLE_FONT = 10.0
 SMALLEST_FONT = 4.5
 LINE_SPACING = 1.2
 POINTS_PER_INCH = 72
+MANY_TYPES = 40
+"""Beyond this many, related types are put side by side, whatever their own order."""
 
 _LONGEST_NAME = 64
 _LONGEST_SIDE = 20.0

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.path import Path
 
+from scanpy_scmap._anndata.given_labels import read_given_labels
 from scanpy_scmap._anndata.labels import has_colors, read_groups
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.stored_projection import read_given_labels
-from scanpy_scmap._expression.labels import UNASSIGNED_COLOR
+from scanpy_scmap._expression.labels import UNASSIGNED, UNASSIGNED_COLOR
 from scanpy_scmap._groups.counts import CrossTable
 from scanpy_scmap._types import Array, Column, Vector
 
@@ -49,7 +49,7 @@ def sankey(
     """Plot how the cells of each group flow to the labels that they were given.
 
     Bars and ribbons are as thick as their numbers of cells. Ribbons take their label's colour, so
-    unassigned cells show in grey.
+    unassigned cells show in grey. Both sides are ordered so that few ribbons cross.
 
     Parameters
     ----------
@@ -74,7 +74,7 @@ def sankey(
     >>> ax = scm.pl.sankey(cells, "louvain", show=False)
     """
     labels, groups = read_given_labels(adata, key, level), read_groups(adata, groupby)
-    table = CrossTable.between(groups, labels)
+    table = CrossTable.between(groups, labels).untangled(labels.types == UNASSIGNED)
     sizes = table.counts.sum(axis=1), table.counts.sum(axis=0)
     names = [
         [f"{name} ({n:,})" for name, n in zip(display_names(types), side, strict=True)]

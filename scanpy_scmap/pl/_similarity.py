@@ -7,10 +7,11 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba_array
 
+from scanpy_scmap._anndata.given_labels import Scores, read_scores
 from scanpy_scmap._anndata.labels import read_groups
 from scanpy_scmap._anndata.slots import KEY
-from scanpy_scmap._anndata.stored_projection import Scores, read_scores
 from scanpy_scmap._expression.labels import UNASSIGNED_COLOR, Labels
 from scanpy_scmap._groups.counts import count_pairs
 from scanpy_scmap._types import Array, Column, Names, Positions, Vector
@@ -28,6 +29,8 @@ class _Histograms:
     """Rows x bins of cells."""
 
     edges: Vector
+    exact: Positions
+    """Those that did not stop at a group."""
     assigned: Positions
     total: Positions
 
@@ -54,10 +57,10 @@ def similarity(
 ) -> Axes | None:
     """Plot a histogram of the similarities of the cells nearest to each type, with the threshold.
 
-    Assigned cells have their type's colour. Unassigned cells are grey: below the threshold they match
-    too weakly, and above it they lie between types. Each row is scaled to its own peak. Cells without
-    signal have no similarity, and are only counted. Labels from markers also have a confidence, whose
-    histograms stand to the right.
+    Assigned cells have their type's colour, paler if they got only a group above it. Unassigned cells are grey:
+    below the threshold they match too weakly, and above it they lie between types. Each row is scaled to its
+    own peak. Cells without signal have no similarity, and are only counted. Labels from markers also have a
+    confidence, whose histograms stand to the right.
 
     Several references of different kinds or thresholds get a section each, since their similarities
     cannot be compared.
@@ -131,15 +134,13 @@ def _count(scores: Scores, groups: Labels | None, name: str) -> _Section | None:
         return None
     rows, codes = np.unique(codes[known], return_inverse=True)
     assigned = labels.codes[known] < len(labels.types) - 1
+    exact = assigned & ~scores.is_broad[known]
 
     def histograms(values: Vector, edges: Vector) -> _Histograms:
         shape = len(rows), len(edges) - 1
-        bins = np.minimum(np.nan_to_num((values - edges[0]) / (edges[1] - edges[0]), nan=-1), shape[1] - 1).astype(
-            np.intp
-        )
-        return _Histograms(
-            edges, count_pairs(np.where(assigned, codes, -1), bins, shape), count_pairs(codes, bins, shape)
-        )
+        bins = np.nan_to_num((values - edges[0]) / (edges[1] - edges[0]), nan=-1).clip(max=shape[1] - 1).astype(np.intp)
+        counts = (count_pairs(np.where(which, codes, -1), bins, shape) for which in (exact, assigned, True))
+        return _Histograms(edges, *counts)
 
     confidence = scores.confidence
     covered = values[known] if confidence is None else np.array([0, 1])
@@ -186,7 +187,10 @@ def _name_panels(ax: Axes, starts: dict[str, float]) -> None:
 def _draw_histograms(ax: Axes, cells: _Histograms, type_colors: Names, first: float, shift: float) -> None:
     floors = first + np.arange(len(type_colors)) + 0.45
     scale, x = _ROW_FILL / np.maximum(cells.total.max(axis=1, keepdims=True), 1), np.repeat(cells.edges, 2) + shift
-    for counts, colors in ((cells.total, [UNASSIGNED_COLOR]), (cells.assigned, list(type_colors))):
+    layers = [(cells.total, [UNASSIGNED_COLOR]), (cells.exact, list(type_colors))]
+    if (cells.assigned > cells.exact).any():
+        layers.insert(1, (cells.assigned, list(0.6 + 0.4 * to_rgba_array(list(type_colors)))))
+    for counts, colors in layers:
         outlines = floors[:, None] - np.pad(np.repeat(counts * scale, 2, axis=1), ((0, 0), (1, 1)))
         ax.add_collection(PolyCollection([np.column_stack([x, y]) for y in outlines], facecolors=colors, linewidths=0))
     ax.hlines(floors, 0, 1, transform=ax.get_yaxis_transform(), color="#dfe2e6", lw=0.5, zorder=0)

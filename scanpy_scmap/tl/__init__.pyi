@@ -1,3 +1,4 @@
+from ._find_unknown import find_unknown as find_unknown
 from ._fit_danb import fit_danb as fit_danb
 from ._groups import auc_markers as auc_markers
 from ._groups import cluster_cells as cluster_cells

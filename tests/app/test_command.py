@@ -20,6 +20,7 @@ from tests.app import files, toy_listing
 from tests.app.files import MARKUP, QUERY, REFERENCE, as_frame, read_labels
 from tests.containers import save
 from tests.helpers import assert_same_labels, dataset, dense, indexed, shared_file, with_matrix
+from tests.simulated_types import kin
 
 TOY = f"-r {REFERENCE.name} -g label --method centroids"
 ANNOTATE = f"annotate {QUERY.name} {TOY}"
@@ -365,6 +366,8 @@ def test_a_failed_write_leaves_the_old_file(refusal, monkeypatch):
         (f"{ANNOTATE} -o x.csv --genes-in rows", "toy_query.h5ad says itself where its genes are"),
         (f"{ANNOTATE} -o x.csv --centroid-table --reference-use raw", "on which 'use' would have no effect"),
         ("annotate toy_query.h5ad -r muraro --reference-scale log -o x.csv", "takes no options"),
+        (f"{ANNOTATE} -o x.csv --hierarchy learned", "--hierarchy: The method 'centroids' has no levels"),
+        (f"{ANNOTATE} -o x.csv --hierarchy tree.csv", "--hierarchy: tree.csv is no file"),
         (ANNOTATE, "required: -o"),
         ("serve --references nowhere --port 0", "does not exist"),
     ],
@@ -379,6 +382,47 @@ def test_a_mistake_gets_one_line(command, message, refusal):
 def test_a_saved_index_takes_no_options_on_its_matrix(refusal):
     run("index toy_reference.h5ad -g label -o index.h5ad")
     assert "is indexed already" in refusal("annotate toy_query.h5ad -r index.h5ad --reference-scale log -o x.csv")
+
+
+@pytest.fixture
+def relatives():
+    sizes = dict.fromkeys(["A1", "A2", "B1", "B2", "C1"], 40)
+    query, reference = kin(sizes | {"A3": 30}), kin(sizes, seed=1)
+    save(query, Path("query.h5ad"))
+    save(reference, Path("atlas.h5ad"))
+    scm.tl.annotate(query, reference, ["family", "label"])
+    return query
+
+
+def test_levels_from_columns_and_from_a_table(relatives):
+    run("index atlas.h5ad -g family -g label -o tree.h5ad")
+    run("index atlas.h5ad -g label -o flat.h5ad")
+    scm.get.hierarchy(relatives).to_csv("exported.csv")
+    Path("bare.tsv").write_text("A1\tA\nA2\tA\nB1\tB\nB2\tB\nC1\tC\n")
+    assert "A" in set(relatives.obs["scmap_label"])
+    for reference in (
+        "atlas.h5ad -g family -g label",
+        "tree.h5ad",
+        "flat.h5ad --hierarchy exported.csv",
+        "atlas.h5ad -g label --hierarchy bare.tsv",
+    ):
+        labels = labels_of(f"query.h5ad -r {reference}")
+        assert_same_labels(labels, relatives.obs)
+        assert labels["scmap_level"].tolist() == relatives.obs["scmap_level"].tolist()
+    run("annotate query.h5ad -r tree.h5ad -o out.h5ad --report report.html")
+    assert re.search(
+        r'class="group">A</th>\s*<td class="number">30</td>\s*<td class="number">110<', Path("report.html").read_text()
+    )
+
+
+@pytest.mark.usefixtures("relatives")
+def test_common_names_from_a_table(refusal):
+    Path("names.csv").write_text("name,common name\nA1,A\nA2,A\n")
+    labels = labels_of("query.h5ad -r fine=atlas.h5ad -g label -r coarse=atlas.h5ad -g family --names names.csv")
+    assert set(labels["scmap_label"][:80]) == {"A"}
+    assert (labels["scmap_agreement"][:80] == 1).all()
+    Path("names.csv").write_text("name,common name\nA1,A\nA1,B\n")
+    assert "both 'A' and 'B' beside 'A1'" in refusal("annotate query.h5ad -r atlas.h5ad --names names.csv -o x.csv")
 
 
 def test_quiet_drops_the_notes_for_that_run_only(caplog):

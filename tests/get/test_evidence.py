@@ -6,7 +6,7 @@ import pytest
 import scanpy_scmap as scm
 from tests.containers import save
 from tests.helpers import dataset, logged
-from tests.simulated_types import marker_names, simulate
+from tests.simulated_types import kin, kin_markers, marker_names, simulate
 
 KNOWN = dict.fromkeys(range(4), 60)
 
@@ -105,3 +105,29 @@ def test_other_projections_are_refused(labelled, query, reference):
     scm.tl.annotate(labelled, simulate(KNOWN, seed=1), "label", mask_obs=np.arange(280) > 0)
     with pytest.raises(ValueError, match="outside mask_obs"):
         scm.get.evidence(labelled, cell=0)
+
+
+def test_genes_that_a_type_shares_with_its_runner_up_support_it_too():
+    sizes = dict.fromkeys(["A1", "A2", "B1", "B2", "C1"], 50)
+    query = kin(sizes)
+    scm.tl.annotate(query, kin(sizes, seed=1), "label")
+    table = scm.get.evidence(query, "A1", n_genes=30).query("finding == 'supports'").set_index("gene")
+    shared, own = (table[table.index.isin(kin_markers(name))] for name in ("A", "A1"))
+    assert len(shared) >= 5 <= len(own)
+    assert shared["fold_over_runner_up"].max() < 1.5 < 5 < shared["fold_over_others"].min()
+    np.testing.assert_allclose(
+        own["fold_over_runner_up"], (own["observed"] + 0.5) / (own["in_runner_up"] + 0.5), rtol=1e-5
+    )
+
+
+def test_cd3d_supports_a_real_t_cell():
+    query = dataset("pbmc_3k")
+    scm.tl.annotate(query, dataset("pbmc_kang_ctrl"), "fine")
+    assert "CD3D" in genes(scm.get.evidence(query, "CD4 naive T"), "supports")
+
+
+def test_a_query_of_ids_gets_the_references_symbols():
+    query, reference = simulate(KNOWN), simulate(KNOWN, seed=1)
+    reference.var["id"] = query.var_names = [f"ENSG{900_000_000 + gene:011}" for gene in range(query.n_vars)]
+    scm.tl.annotate(query, reference, "label")
+    assert genes(scm.get.evidence(query, "type 1", n_genes=15), "supports") == set(marker_names(1))

@@ -10,7 +10,7 @@ import pytest
 import scanpy_scmap as scm
 from scanpy_scmap._blocks.matrix import Matrix
 from tests.containers import read_lazily, save
-from tests.helpers import dataset, projected, without_advice
+from tests.helpers import assert_same_labels, dataset, projected, without_advice
 from tests.kinds import KINDS, toy, with_index
 
 
@@ -27,40 +27,32 @@ def partial_references(kinds):
     return {f"r{i}": with_index(whole[whole.obs["label"] != types[i]].copy(), kind) for i, kind in enumerate(kinds)}
 
 
-def naive_winner(cell, tables, kinds):
-    for kind in dict.fromkeys(kinds):
-        names = [name for name, own in zip(tables, kinds, strict=True) if own == kind]
-        assigned = [name for name in names if tables[name]["scmap_label"].iloc[cell] != "unassigned"]
-        if assigned:
-            return max(assigned, key=lambda name: tables[name]["scmap_similarity"].iloc[cell])
-    return None
-
-
-@pytest.mark.parametrize("kinds", [*itertools.product(KINDS, repeat=2), ("cells", "centroids", "cells")], ids="-".join)
-def test_combination(query, kinds):
+@pytest.mark.parametrize("kinds", [*itertools.combinations_with_replacement(KINDS, 2), KINDS], ids="-".join)
+def test_each_reference_keeps_its_own_result_in_any_order(query, kinds):
     references = partial_references(kinds)
     alone = {name: projected(query, reference) for name, reference in references.items()}
+    backwards = projected(query, dict(reversed(references.items())))
     scm.tl.project(query, references)
-    winners = [naive_winner(cell, alone, kinds) for cell in range(query.n_obs)]
-    assert [None if pd.isna(name) else name for name in query.obs["scmap_reference"]] == winners
-    labels = ["unassigned" if name is None else alone[name]["scmap_label"].iloc[i] for i, name in enumerate(winners)]
-    assert query.obs["scmap_label"].tolist() == labels
-    assert query.obs["scmap_reason"].isna().tolist() == [name is not None for name in winners]
+    pd.testing.assert_frame_equal(query.obs.iloc[:, 1:], backwards[query.obs.columns[1:]])
     assert len(set(query.uns["scmap_label_colors"])) == len(query.obs["scmap_label"].cat.categories)
     for name, table in alone.items():
         for column in ("label", "similarity", "nearest", "reason"):
             pd.testing.assert_series_equal(
                 query.obs[f"scmap_{name}_{column}"], table[f"scmap_{column}"], check_names=False
             )
-        summary = query.uns["scmap"]["references"].loc[name]
+        summary, given = query.uns["scmap"]["references"].loc[name], query.obs["scmap_reference"] == name
         assert summary["assigned"] == (table["scmap_label"] != "unassigned").mean()
-        assert summary["chosen"] == winners.count(name) / query.n_obs
+        assert summary["chosen"] == given.mean()
+        assert query.obs["scmap_label"][given].tolist() == table["scmap_label"][given].tolist()
+    assert query.obs["scmap_reason"].isna().tolist() == query.obs["scmap_reference"].notna().tolist()
 
 
-def test_ties_go_to_the_first(query, reference):
-    table = projected(query, {"b": reference, "a": reference})
-    assert set(table["scmap_reference"].dropna()) == {"b"}
-    assert pd.DataFrame(table.attrs["references"]).loc["a", "chosen"] == 0
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_reference_twice_gives_its_own_labels(query, kind):
+    table = projected(query, {"b": toy(kind), "a": toy(kind)})
+    assert_same_labels(table, projected(query, toy(kind)))
+    assert set(table["scmap_reference"].dropna()) == {"a"}
+    assert pd.DataFrame(table.attrs["references"]).loc["b", "chosen"] == 0
     assert "scmap" not in query.uns
 
 

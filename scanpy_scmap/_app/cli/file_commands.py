@@ -11,9 +11,11 @@ from typing import Any
 import scanpy_scmap as scm
 from scanpy_scmap._app.annotation import annotate
 from scanpy_scmap._app.inputs import read_data
+from scanpy_scmap._app.mistakes import InputError, reporting_to
 from scanpy_scmap._app.references import check_n_top_genes, prepare
 from scanpy_scmap._app.request import Indexing, InputFile, ReferenceRequest, Request
 from scanpy_scmap._arguments import DROPOUT_SELECTORS
+from scanpy_scmap._files.cell_tables import read_pairs
 from scanpy_scmap._files.formats import stem
 from scanpy_scmap._files.h5ad_output import write_h5ad
 from scanpy_scmap._files.writing import TABLE_ENDINGS, check_output, write_page, write_table
@@ -43,8 +45,8 @@ def run_index(args: Namespace) -> None:
     """Index labelled cells, and save the index alone."""
     source = InputFile.of(args.cells, vars(args))
     check_output(args.output, (".h5ad",), source.paths, force=args.force)
-    reference = ReferenceRequest(args.cells.name, source, args.groupby, field="cells")
-    indexing = Indexing(args.method, args.n_top_genes, args.jobs)
+    reference = ReferenceRequest(args.cells.name, source, tuple(args.groupby or ()), field="cells")
+    indexing = _indexing(args)
     prepared = prepare(reference, indexing)
     check_n_top_genes(indexing, [prepared])
     write_outputs({args.output: partial(write_h5ad, prepared.index)}, force=args.force)
@@ -70,23 +72,36 @@ def run_features(args: Namespace) -> None:
     logger.info("Wrote %s.", args.output)
 
 
+def _indexing(args: Namespace) -> Indexing:
+    hierarchy = args.hierarchy
+    if hierarchy not in (None, "ontology", "learned"):
+        if not Path(hierarchy).exists():
+            raise InputError("hierarchy", f"{hierarchy} is no file. Give 'ontology', 'learned' or a table.")
+        with reporting_to("hierarchy"):
+            hierarchy = read_pairs(Path(hierarchy))
+    return Indexing(args.method, args.n_top_genes, args.jobs, hierarchy)
+
+
 def _request(args: Namespace) -> Request:
+    with reporting_to("names"):
+        names = None if args.names is None else read_pairs(args.names)
     return Request(
         args.query.name,
         InputFile.of(args.query, vars(args) | {"labels": args.query_labels}),
         _references(args),
-        Indexing(args.method, args.n_top_genes, args.jobs),
+        _indexing(args),
         args.threshold,
         args.min_genes,
         args.batch,
         args.clusters,
+        names,
     )
 
 
 def _references(args: Namespace) -> tuple[ReferenceRequest, ...]:
     described = getattr(args, "of_reference", {})
     columns = {options["groupby"] for options in described.values() if "groupby" in options}
-    shared_column = columns.pop() if len(columns) == 1 else None
+    shared_column = columns.pop() if len(columns) == 1 else ()
     references = []
     for place, text in enumerate(args.reference):
         options = described.get(place, {})
@@ -118,6 +133,7 @@ def _name_and_path(text: str) -> tuple[str, Path | None]:
 def _check_outputs(args: Namespace, request: Request) -> None:
     sources = [request.query, *(reference.source for reference in request.references if reference.source)]
     inputs = [path for source in sources for path in source.paths]
+    inputs += [Path(table) for table in (args.hierarchy, args.names) if table and Path(table).exists()]
     for path in args.output:
         check_output(path, (*TABLE_ENDINGS, ".h5ad"), inputs, force=args.force)
     if args.report is not None:

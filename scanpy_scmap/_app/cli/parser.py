@@ -18,6 +18,8 @@ OPTION_OF_FIELD = {
     "groupby": "--groupby",
     "clusters": "--clusters",
     "method": "--method",
+    "hierarchy": "--hierarchy",
+    "names": "--names",
     "threshold": "--threshold",
     "n-top-genes": "--n-top-genes",
     "port": "--port",
@@ -32,6 +34,8 @@ CONTROLS = {
     "tl.annotate": "--method markers",
     "min_genes": "--min-genes",
     "batch": "--batch",
+    "hierarchy": "--hierarchy",
+    "names": "--names",
     "genes_in": "its --genes-in",
 }
 _FILES = "h5ad, zarr, h5mu, loom, rds, RData, 10x HDF5, a 10x or STARsolo folder, or a CSV or TSV table"
@@ -49,7 +53,10 @@ class _OfReference(argparse.Action):
     def __call__(self, _parser: Any, namespace: Any, value: Any, _option: str | None = None) -> None:
         described = namespace.of_reference = getattr(namespace, "of_reference", {})
         place = max(len(namespace.reference or ()) - 1, 0)
-        described.setdefault(place, {})[self.dest.removeprefix("reference_")] = True if self.nargs == 0 else value
+        own = described.setdefault(place, {})
+        if self.dest == "groupby":
+            value = (*own.get("groupby", ()), value)
+        own[self.dest.removeprefix("reference_")] = True if self.nargs == 0 else value
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -82,6 +89,7 @@ def _annotate(parser: argparse.ArgumentParser) -> None:
     add("--report", type=Path, metavar="HTML", help="also write a self-contained report")
     _indexing(parser, "default: markers, or what a saved index holds")
     add("--threshold", type=_number(float, -1, 1), metavar="X", help="the similarity from which a cell is assigned")
+    add("--names", type=Path, metavar="FILE", help="a table of several references' type names and their common names")
     add("--min-genes", type=_number(int, 0), metavar="N", help="refuse to label from fewer shared genes (default: 50)")
     _running(parser)
 
@@ -157,13 +165,15 @@ def _serve(parser: argparse.ArgumentParser) -> None:
 
 
 def _labels(add: Callable[..., object], **settings: Any) -> None:
-    add("-g", "--groupby", metavar="COLUMN", help="the column with the cell types", **settings)
+    about = "the column with the cell types; may repeat, from coarse to fine"
+    add("-g", "--groupby", metavar="COLUMN", help=about, **{"action": "append"} | settings)
     add("--labels", type=Path, metavar="FILE", help="a table of cell names and types", **settings)
 
 
 def _indexing(parser: argparse.ArgumentParser, default: str) -> None:
     add = parser.add_argument
     add("--method", choices=METHODS, help=default)
+    add("--hierarchy", metavar="TREE", help="levels for one column: ontology, learned, or a table of names and parents")
     add("--n-top-genes", type=_number(int, 1), metavar="N", help="genes for centroids and cells (default: 500)")
 
 

@@ -26,7 +26,9 @@ def read_form(form: MultiDict[str, str], service: Service) -> tuple[Request, lis
     references = _ready_references(service, form.getlist("ready"))
     if "reference" in uploads:
         source = _source(form, uploads, "reference")
-        references.insert(0, ReferenceRequest(stem(uploads["reference"].name), source, form.get("groupby") or None))
+        references.insert(
+            0, ReferenceRequest(stem(uploads["reference"].name), source, tuple(filter(None, form.getlist("groupby"))))
+        )
     if not references:
         raise InputError("reference", "Upload a reference, or tick a ready-made one below.")
     request = Request(

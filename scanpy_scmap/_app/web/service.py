@@ -39,7 +39,7 @@ class Service:
         """The indexes that the folder of references holds now, by file name."""
         paths = sorted(self._folder.absolute().iterdir()) if self._folder else ()
         return {
-            path.name: ReferenceRequest(stem(path.name), InputFile(path), None, ending(path.name) != ".h5ad", "ready")
+            path.name: ReferenceRequest(stem(path.name), InputFile(path), (), ending(path.name) != ".h5ad", "ready")
             for path in paths
             if ending(path.name) in _REFERENCE_ENDINGS and path.is_file() and not path.name.startswith(".")
         }

@@ -27,7 +27,7 @@ from .limits import GB, USE_THE_COMMAND
 
 Announce = Callable[[str], object]
 
-_CONTROLS = {"tl.annotate": f"the method {METHODS['markers']!r}"}
+_CONTROLS = {"tl.annotate": f"the method {METHODS['markers']!r}", "names": "the command's option --names"}
 
 
 def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: float) -> dict[str, Any]:

@@ -60,7 +60,9 @@ class Blends:
             some = suspects[part]
             levels = cells.take(some).to_dense(np.float32)[:, : self._levels.shape[1]]
             one, other = self._levels[first[some]], self._levels[second[some]]
-            shares[:, some] = np.sort([_share(levels, one, other), _share(levels, other, one)], axis=0)
+            shares[:, some] = np.sort(
+                [share_of_markers(levels, one, other), share_of_markers(levels, other, one)], axis=0
+            )
         return np.array([first, second]), shares
 
 
@@ -69,7 +71,7 @@ def _is_mixed(lesser: Floats, greater: Floats) -> Flags:
     return lesser > np.clip(greater / 5, LEAST_SHARE / 3, LEAST_SHARE)
 
 
-def _share(levels: Floats, own: Floats, other: Floats) -> Floats:
+def share_of_markers(levels: Floats, own: Floats, other: Floats) -> Floats:
     """How far the cells have come from `other` (0) to `own` (1), on the genes that only `own` expresses."""
     weights = (own > _OWN_FOLD * (other + PSEUDOCOUNT)) / np.sqrt(own + PSEUDOCOUNT)
     return np.vecdot(levels - other, weights) / (np.vecdot(own - other, weights) + 1)

@@ -138,3 +138,9 @@ def excess_variances(means: Floats, variances: Floats) -> Floats:
 def evenly(cells: Positions, n: int) -> Positions:
     """At most `n` of the cells, from the first to the last."""
     return cells[np.linspace(0, len(cells) - 1, min(n, len(cells))).astype(np.intp)]
+
+
+def best_genes(scores: Floats, n: int) -> Positions:
+    """As `largest`, with the best first."""
+    genes = largest(scores, n)
+    return genes[np.argsort(-scores[genes], kind="stable")]

@@ -12,14 +12,16 @@ from scipy import sparse
 
 from scanpy_scmap._blocks.rows import offsets, positions_in
 from scanpy_scmap._expression.expression import Expression
-from scanpy_scmap._expression.genes import as_text, first_rows
+from scanpy_scmap._expression.genes import Genes, as_text, first_rows
 from scanpy_scmap._expression.matching import GeneMatch
+from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._types import Floats, Names, Positions
 
 from . import kernels
 from .cells import evenly, largest, logged, unit_length
 from .classifier import lead
 from .comparison import PSEUDOCOUNT, Comparison, Expectations, Profiles, over_other_types, typical_levels
+from .levels import Contrasts
 from .reference import SharedReference
 
 LEAST_FOLDS = {"supports": 1.5, "absent": 2.0, "unexplained": 4.0}
@@ -38,12 +40,14 @@ def evidence_record(reference: SharedReference, match: GeneMatch, surprise: Floa
     """
     is_off = reference.levels.max(axis=0) < min(_EXPRESSED, float(reference.levels.max()))
     on = np.flatnonzero(~is_off)
-    told = np.union1d(
-        on[_telling_genes(reference.levels[:, on])], largest((surprise - _LEAST_SURPRISE) * ~is_off, _SURPRISING_GENES)
-    )
+    surprising = largest((surprise - _LEAST_SURPRISE) * ~is_off, _SURPRISING_GENES)
+    told = np.union1d(on[_telling_genes(reference.levels[:, on], reference.tree)], surprising)
     kept = np.flatnonzero(is_off | (positions_in(told, len(is_off)) >= 0))
     places = positions_in(reference.shared[kept], len(match.reference) + 1)[match.targets]
-    return {
+    symbols = {}
+    if match.query.symbols is None and match.reference.symbols is not None:
+        symbols["symbols"] = match.reference.symbols[match.targets[places >= 0]]
+    return symbols | {
         "query_genes": as_text(match.query.names[places >= 0]),
         "shared_gene": places[places >= 0].astype(np.int32),
         "expressed": np.searchsorted(kept, told).astype(np.int32),
@@ -51,14 +55,19 @@ def evidence_record(reference: SharedReference, match: GeneMatch, surprise: Floa
     }
 
 
-def _telling_genes(levels: Floats) -> Positions:
-    """Each type's markers against all others and against its nearest, and the genes that set the common scale."""
+def _telling_genes(levels: Floats, tree: Tree) -> Positions:
+    """Each type's markers against all others and against its nearest, each group's, and genes that set the scale."""
     logs = np.log(levels + PSEUDOCOUNT)
     directions = unit_length(logs - logs.min(axis=0))
     rivals = lead(directions @ directions.T, np.arange(len(logs)))[1]
     n = max(min(_GENES_PER_TYPE, _MOST_TYPE_GENES // len(logs)), 2)
-    chosen = [largest(row, n) for row in logs - np.median(logs, axis=0)]
-    chosen += [largest(row, n // 2) for row in logs - logs[rivals]]
+    highest, next_highest = np.sort(logs, axis=0)[:-3:-1]
+    over_all = logs - (logs.mean(axis=0) + np.where(logs == highest, next_highest, highest)) / 2
+    chosen = [largest(row, n) for row in logs - logs.mean(axis=0)]
+    chosen += [largest(row, n // 2) for row in (*(logs - logs[rivals]), *over_all)]
+    if tree.has_levels:
+        of_groups = Contrasts(tree, levels, among_siblings=True).genes[:, : n // 2]
+        chosen.append(of_groups[of_groups >= 0])
     lowest = levels.min(axis=0)
     common = np.flatnonzero(lowest > 2 * PSEUDOCOUNT)
     return np.unique(np.concatenate([*chosen, evenly(common[np.argsort(lowest[common], kind="stable")], _SCALE_GENES)]))
@@ -110,18 +119,42 @@ class Explanation:
         drops = np.clip(-fit.residuals[group, signature], 0, heights)
         # A marker that is still nearer to this type's level than to the others' is only weak.
         absence[signature] = np.where(drops > heights / 2, drops, 0)
-        strengths = {
-            "supports": np.minimum(fit.logs[group], fit.log_wanted[group]) - np.log(rivals + fit.floors[group]),
-            "absent": absence,
-            "unexplained": fit.residuals[group] - np.maximum(self.platform[own], 0),
+        others = np.exp(np.log(np.delete(fit.expected.levels, own, axis=0) + PSEUDOCOUNT).mean(axis=0)) - PSEUDOCOUNT
+        reached, floor = np.minimum(fit.logs[group], fit.log_wanted[group]), fit.floors[group]
+        contrasts = {
+            "supports": [reached - np.log(others + floor), reached - np.log(rivals + floor)],
+            "absent": [absence],
+            "unexplained": [fit.residuals[group] - np.maximum(self.platform[own], 0)],
         }
-        levels, tables = {"observed": fit.levels[group], "in_type": fit.wanted[group], "in_runner_up": rivals}, []
-        for finding, strength in strengths.items():
-            genes = np.argsort(-strength, kind="stable")[:n_genes]
-            genes = genes[strength[genes] > np.log(LEAST_FOLDS[finding])]
-            columns = {"gene": self.names[genes], "fold": np.exp(strength[genes])}
-            tables.append(pd.DataFrame({"finding": finding, **columns, **{k: v[genes] for k, v in levels.items()}}))
+        observed = fit.levels[group]
+        per_gene = {"observed": observed, "in_type": fit.wanted[group], "in_runner_up": rivals, "in_others": others}
+        per_gene["fold_over_runner_up"], per_gene["fold_over_others"] = (observed + floor) / [
+            rivals + floor,
+            others + floor,
+        ]
+        tables = []
+        for finding, strengths in contrasts.items():
+            genes, strength = _strongest(np.array(strengths), np.log(LEAST_FOLDS[finding]), n_genes)
+            columns = {"finding": finding, "gene": self.names[genes], "fold": np.exp(strength)}
+            tables.append(pd.DataFrame(columns | {name: values[genes] for name, values in per_gene.items()}))
         return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+
+
+def _strongest(contrasts: Floats, least: float, n: int) -> tuple[Positions, Floats]:
+    """Genes from each of the contrasts in turn, with their greatest strength, in descending order of that."""
+    ranked = np.argsort(-contrasts, kind="stable")[:, :n]
+    genes = pd.unique(ranked.T[least < np.take_along_axis(contrasts, ranked, axis=1).T])[:n]
+    genes = genes[np.argsort(-contrasts[:, genes].max(axis=0), kind="stable")]
+    return genes, contrasts[:, genes].max(axis=0)
+
+
+def recorded_levels(genes: Genes, record: Mapping[str, Any]) -> Floats:
+    """Types x the query's genes: the reference's levels, where the record has them, and else NaN."""
+    now = first_rows(genes.names, pd.Index(record["query_genes"], dtype=object))
+    columns = positions_in(record["expressed"], record["shared_gene"].max() + 1)[record["shared_gene"][now >= 0]]
+    levels = np.full((len(record["levels"]), len(genes)), np.nan, np.float32)
+    levels[:, now[now >= 0]] = np.where(columns >= 0, record["levels"][:, columns], 0)
+    return levels
 
 
 def _on_recorded_genes(query: Expression, record: Mapping[str, Any]) -> tuple[Expression, Floats, float]:
@@ -130,10 +163,9 @@ def _on_recorded_genes(query: Expression, record: Mapping[str, Any]) -> tuple[Ex
     if (now < 0).all():
         raise ValueError("None of the genes that were projected is still in the query. Project again.")
     now, shared = now[now >= 0], record["shared_gene"][now >= 0]
-    kept, first, places = np.unique(shared, return_index=True, return_inverse=True)
+    first, places = np.unique(shared, return_index=True, return_inverse=True)[1:]
     targets = np.full(query.n_genes, -1)
     targets[now] = places
-    columns = positions_in(record["expressed"], record["shared_gene"].max() + 1)[kept]
-    levels = np.where(columns >= 0, record["levels"][:, columns], 0)
+    levels = recorded_levels(query.genes, record)[:, now[first]]
     match = GeneMatch(query.genes, query.genes.take(now[first]), targets)
     return query.aligned(match), levels, max(float(levels.mean(axis=0).sum()), 1)

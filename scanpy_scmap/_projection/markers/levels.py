@@ -15,6 +15,7 @@ from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Flags, Floats, Positions
 
 from .calibration import Measures, Tests, log_odds, probability
+from .cells import best_genes
 from .classifier import Classifier, choose_markers, lead
 from .comparison import PSEUDOCOUNT, Profiles
 
@@ -31,22 +32,51 @@ def type_distances(index: Index) -> Floats:
     return 1 - Classifier.of(log_means[:, markers], variances[:, markers], factors).correlations()
 
 
-def group_contrasts(tree: Tree, levels: Floats) -> tuple[Positions, Floats, Floats]:
-    """The groups that have siblings; and groups x genes of the logs that their types reach, and that those stay below.
+class Contrasts:
+    """The genes that set each group of a tree above some other types, as arrays of groups x those genes."""
 
-    `levels` is types x genes.
-    """
-    inside = np.vstack([tree.within[: len(levels)].T, np.ones(len(levels), np.bool_)])
-    outside = inside[tree.parents] & ~inside[:-1]
-    groups = np.flatnonzero(np.isin(np.arange(len(tree)), tree.parents) & outside.any(axis=1))
-    logs = np.log(levels + PSEUDOCOUNT)
+    def __init__(self, tree: Tree, levels: Floats, *, among_siblings: bool) -> None:
+        """From types x genes. The others are the parent's other types or, below the top level, all other types."""
+        inside = np.vstack([tree.within[: len(levels)].T, np.ones(len(levels), np.bool_)])
+        beside = inside[tree.parents] & ~inside[:-1]
+        outside = beside if among_siblings else ~inside[:-1] & (~inside[tree.parents]).any(axis=1, keepdims=True)
+        groups = np.flatnonzero(np.isin(np.arange(len(tree)), tree.parents) & beside.any(axis=1) & outside.any(axis=1))
+        self.places = positions_in(groups, len(tree) + 1)[tree.paths[: len(levels)]]
+        """Types x levels: the row of each type's ancestor, or -1."""
+        logs = np.log(levels + PSEUDOCOUNT)
+        bounds = _bound(logs, inside[groups], -_SPREAD_WEIGHT), _bound(logs, outside[groups], _SPREAD_WEIGHT)
+        ranked = [best_genes(own - others, GROUP_GENES) for own, others in zip(*bounds, strict=True)]
+        self.genes = np.array(
+            [np.pad(genes, (0, GROUP_GENES - len(genes)), constant_values=-1) for genes in ranked], np.intp
+        )
+        self.genes = self.genes.reshape(-1, GROUP_GENES)
+        """The strongest first, then -1."""
+        self._inside, self._outside = (
+            np.maximum(np.exp(np.take_along_axis(bound, self.genes, axis=1)) - PSEUDOCOUNT, 0) * (self.genes >= 0)
+            for bound in bounds
+        )
 
-    def bound(members: Flags, side: float) -> Floats:
-        shares = sparse.csr_array(members / members.sum(axis=1, keepdims=True), dtype=np.float32)
-        means = shares @ logs
-        return means + side * np.sqrt(np.maximum(shares @ np.square(logs) - np.square(means), 0))
+    def shown(self, profiles: Profiles, columns: Positions) -> tuple[Positions, Positions, Floats]:
+        """The profile and the level of each group above a profile's type, and the share of its genes that is there.
 
-    return groups, bound(inside[groups], -_SPREAD_WEIGHT), bound(outside[groups], _SPREAD_WEIGHT)
+        `columns` says where the profiles have each gene.
+        """
+        cells, levels = np.nonzero(self.places[profiles.types] >= 0)
+        groups, floors = (
+            self.places[profiles.types[cells], levels],
+            np.maximum(profiles.steps[cells, None], PSEUDOCOUNT),
+        )
+        outside = np.log(self._outside[groups] + floors)
+        heights = np.maximum(np.log(self._inside[groups] + floors) - outside, 0)
+        found = np.log(profiles.levels[cells[:, None], columns[self.genes[groups]]] + floors) - outside
+        return cells, levels, np.vecdot(heights, np.clip(found, -heights, heights)) / (np.vecdot(heights, heights) + 2)
+
+
+def _bound(logs: Floats, members: Flags, spreads: float) -> Floats:
+    """For each set of types, their mean plus so many standard deviations."""
+    shares = sparse.csr_array(members / members.sum(axis=1, keepdims=True), dtype=np.float32)
+    means = shares @ logs
+    return means + spreads * np.sqrt(np.maximum(shares @ np.square(logs) - np.square(means), 0))
 
 
 class Levels:
@@ -54,17 +84,10 @@ class Levels:
 
     def __init__(self, tree: Tree, levels: Floats) -> None:
         self.tree, self._members = tree, tree.within[: len(levels)].astype(np.float32)
-        groups, inside, outside = group_contrasts(tree, levels)
-        n = min(GROUP_GENES, levels.shape[1])
-        signatures = np.argsort(np.minimum(outside - inside, 0), kind="stable")[:, :n]
-        self.genes = np.union1d(signatures, [0])
+        self.narrow, self._wide = (Contrasts(tree, levels, among_siblings=choice) for choice in (True, False))
+        self.genes = np.union1d(np.append(self.narrow.genes, self._wide.genes).clip(0), [0])
         """The shared genes that tell the groups; never none."""
-        self._signatures = np.searchsorted(self.genes, signatures)
-        self._inside, self._outside = (
-            np.maximum(np.exp(np.take_along_axis(logs, signatures, axis=1)) - PSEUDOCOUNT, 0)
-            for logs in (inside, outside)
-        )
-        self._groups = positions_in(groups, len(tree) + 1)[tree.paths[: len(levels)]]
+        self._columns = positions_in(self.genes, levels.shape[1] + 1)
 
     def shares(self, probabilities: Floats, nearest: Positions) -> tuple[Floats, Floats]:
         """The probability of the node at each level, and the log of its odds against the likeliest other there."""
@@ -72,9 +95,8 @@ class Levels:
         leads = np.full(paths.shape, -np.inf, np.float32)
         for level, nodes in enumerate(paths.T):
             cells, rivals = np.flatnonzero(nodes >= 0), np.flatnonzero(self.tree.depths == level + 1)
-            leads[cells, level] = lead(np.log(of_nodes[np.ix_(cells, rivals)]), np.searchsorted(rivals, nodes[cells]))[
-                0
-            ]
+            logs, own = np.log(of_nodes[np.ix_(cells, rivals)]), np.searchsorted(rivals, nodes[cells])
+            leads[cells, level] = lead(logs, own)[0] if len(rivals) > 1 else np.inf
         return np.where(paths >= 0, np.take_along_axis(of_nodes, paths, axis=1), np.nan), leads
 
     def split_by(self, blends: Positions, nearest: Positions) -> Flags:
@@ -82,37 +104,34 @@ class Levels:
         holds = self.tree.within[blends[:, :, None], self.tree.paths[nearest]]
         return (blends[0] >= 0)[:, None] & ~holds.all(axis=0)
 
-    def measure(self, profiles: Profiles, of_type: Measures) -> tuple[tuple[Positions, Positions], Measures]:
-        """The profile and the level of each group that can be tested, and its measures, with those `of_type`.
-
-        `shown` is the share of the group's genes that is there. `top` is 1 where no group above it was tested.
-        """
-        tested = self._groups[profiles.types] >= 0
-        cells, levels = np.nonzero(tested)
-        groups, floors = (
-            self._groups[profiles.types[cells], levels],
-            np.maximum(profiles.steps[cells, None], PSEUDOCOUNT),
-        )
-        outside = np.log(self._outside[groups] + floors)
-        heights = np.maximum(np.log(self._inside[groups] + floors) - outside, 0)
-        found = np.log(profiles.levels[cells[:, None], self._signatures[groups]] + floors) - outside
-        shown = np.vecdot(heights, np.clip(found, -heights, heights)) / (np.vecdot(heights, heights) + 2)
-        own = {"shown": shown, "top": (levels == tested.argmax(axis=1)[cells]).astype(np.float32)}
-        return (cells, levels), {name: values[cells] for name, values in of_type.items()} | own
+    def measure(
+        self, contrasts: Contrasts, profiles: Profiles, of_type: Measures
+    ) -> tuple[Positions, Positions, Measures]:
+        """As `Contrasts.shown`, with the measures `of_type` too. `top` is 1 where the others are all other types."""
+        cells, levels, shown = contrasts.shown(profiles, self._columns)
+        is_top = (contrasts is self._wide) | (self._wide.places[profiles.types[cells], levels] < 0)
+        own = {"shown": shown, "top": is_top.astype(np.float32)}
+        return cells, levels, {name: values[cells] for name, values in of_type.items()} | own
 
     def similarity(
         self, tests: Tests, profiles: Profiles, of_type: Measures, similarity: Floats, same_tissue: float
     ) -> Floats:
-        """The type's `similarity`, then for each level the probability that the profile lies in its node."""
-        paths = self.tree.paths[profiles.types]
-        places, measures = self.measure(profiles, of_type | {"known": log_odds(similarity)})
-        passes, tested = np.ones(paths.shape, np.float32), np.zeros(paths.shape, np.bool_)
-        passes[places], tested[places] = probability(tests, measures), True
-        chances = np.maximum(same_tissue * np.cumprod(passes, axis=1) * tested, similarity[:, None])
-        # A group without siblings has no test. It is as likely as the group that it is, or as the likeliest below it.
-        sizes = self._members.sum(axis=0)[paths]
-        for level in range(1, paths.shape[1]):
-            is_parent = (sizes[:, level] == sizes[:, level - 1]) & (paths[:, level] != profiles.types)
-            chances[:, level] = np.where(is_parent & (paths[:, level] >= 0), chances[:, level - 1], chances[:, level])
-        chances = np.maximum.accumulate(chances[:, ::-1], axis=1)[:, ::-1]
+        """The type's `similarity`, then for each level the probability that the profile lies in its node.
+
+        A group must pass its test among its siblings, after its parent has passed. Some parents, such as "other", have
+        no genes in common, so the group's own test against all other types may stand in for the parent's.
+        """
+        paths, of_type = self.tree.paths[profiles.types], of_type | {"known": log_odds(similarity)}
+        narrow, wide = np.full(paths.shape, np.nan, np.float32), np.zeros(paths.shape, np.float32)
+        for contrasts, passes in ((self.narrow, narrow), (self._wide, wide)):
+            cells, levels, measures = self.measure(contrasts, profiles, of_type)
+            passes[cells, levels] = probability(tests, measures)
+        chances, so_far = np.zeros_like(wide), np.full(len(paths), np.nan, np.float32)
+        for level, is_group in enumerate(np.isin(paths, self.tree.parents[self.tree.parents >= 0]).T):
+            passed = np.where(np.isnan(so_far), 1, np.maximum(so_far, wide[:, level])) * narrow[:, level]
+            so_far = np.where(np.isnan(passed), so_far, passed)  # a group without siblings has no test
+            chances[:, level] = np.nan_to_num(so_far) * is_group
+        chances = np.maximum(
+            same_tissue * np.maximum.accumulate(chances[:, ::-1], axis=1)[:, ::-1], similarity[:, None]
+        )
         return np.column_stack([similarity, np.where(paths >= 0, chances, np.nan)])

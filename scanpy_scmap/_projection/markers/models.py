@@ -28,6 +28,8 @@ from .survey import Survey
 
 LEAST_ODDS = 2
 """A cell is ambiguous unless its likeliest type is this many times as likely as the next."""
+LEAST_GROUP_ODDS = 1.2
+"""The same for a group of types. From here on it is right more often than not."""
 FAINT = 0.4
 """A cell whose call is less distinct than this share of its neighbours' is judged alone."""
 
@@ -82,13 +84,14 @@ class Calls:
         self, similarity: Floats, confidence: Floats, blends: Positions, unfamiliar: Flags, *, with_scores: bool
     ) -> Matches:
         """The results, with those of cells without signal blanked. `blends` has the two types of each blend."""
-        has_signal, is_split = self.counts > 0, blends[0, :, None] >= 0
+        has_signal, is_split, is_group = self.counts > 0, blends[0, :, None] >= 0, np.zeros(self.leads.shape, np.bool_)
         if self.groups is not None:
             is_split = np.hstack([is_split, self.groups.split_by(blends, self.nearest)])
+            is_group[:, 1:] = self.groups.tree.paths[self.nearest] != self.nearest[:, None]
         nearest, seconds = (np.where(has_signal, types, -1).astype(np.int32) for types in (self.nearest, self.seconds))
         confidence = np.where(is_split, confidence / 2, confidence)
         similarity, confidence = (np.where(has_signal[:, None], p, np.nan) for p in (similarity, confidence))
-        is_clear = ~is_split & (self.leads >= np.log(LEAST_ODDS))
+        is_clear = ~is_split & (self.leads >= np.log(np.where(is_group, LEAST_GROUP_ODDS, LEAST_ODDS)))
 
         per_cell: dict[str, Array] = {"runner_up": seconds[:, None]}
         if with_scores:

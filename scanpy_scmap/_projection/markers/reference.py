@@ -57,7 +57,7 @@ class SharedReference:
         self.compared = self._compared_genes()
         """The markers first."""
         moments = zip(log_means[:, self.compared], variances[:, self.compared], strict=True)
-        self._genes, self._tree = index.genes, index.hierarchy
+        self._genes, self.tree = index.genes, index.hierarchy
         self._leeways = (LEEWAY * np.sqrt(np.maximum([excess_variances(*own) for own in moments], 0))).astype(
             np.float32
         )
@@ -79,9 +79,9 @@ class SharedReference:
     @cached_property
     def groups(self) -> Levels | None:
         """The tree, if the types have levels."""
-        if not self._tree.has_levels:
+        if not self.tree.has_levels:
             return None
-        return Levels(self._tree, self.levels * ~marks_a_state(self._genes.take(self.shared)))
+        return Levels(self.tree, self.levels * ~marks_a_state(self._genes.take(self.shared)))
 
     def expectations(self, more_genes: Positions) -> Expectations:
         """On the compared genes, followed by some others."""
