@@ -1,6 +1,7 @@
 """What holds for the whole package."""
 
 import inspect
+import json
 import re
 import subprocess
 import sys
@@ -71,3 +72,15 @@ def test_the_folder_of_tests_cannot_shadow_anndata():
     tests = Path(__file__).parent
     assert not Path(anndata.__file__).is_relative_to(tests)
     assert PathFinder.find_spec("anndata", [str(tests), *sys.path]).origin == anndata.__file__
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb")), ids=lambda path: path.stem
+)
+def test_notebooks_are_stored_executed_and_light(path):
+    text = path.read_text("utf-8")
+    cells = [cell for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    assert text.count('"image/png"') >= 4
+    assert len(text) < 300_000
+    assert not re.search(r"\.py:\d+:", text)

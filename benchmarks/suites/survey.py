@@ -50,6 +50,10 @@ def _drawn(plot, *arguments, **options):
     plt.close("all")
 
 
+def _with_tree(adata):
+    return scm.tl.index_markers(adata, "cell_type", hierarchy="learned", out=True)
+
+
 def calls(adata):
     """Each function's name and call, in an order in which each finds what it needs. The cells label themselves."""
     pp, tl, pl, get, groupby = scm.pp, scm.tl, scm.pl, scm.get, "cell_type"
@@ -79,6 +83,13 @@ def calls(adata):
     yield "get.index", partial(get.index, adata, method="markers")
     yield "get.centroids", partial(get.centroids, adata)
     yield "get.evidence", partial(get.evidence, adata, "type 0")
+    yield "tl.project, markers with levels", partial(tl.annotate, adata, _with_tree(adata), key_added="levels")
+    yield "pl.hierarchy", partial(_drawn, pl.hierarchy, adata, key="levels")
+    yield "pl.evidence", partial(_drawn, pl.evidence, adata)
+    half = scm.tl.index_markers(adata, groupby, mask_obs=adata.obs[groupby].cat.codes % 2 == 0, out=True)
+    yield "tl.project, two references", partial(tl.project, adata, {"a": half, "b": _with_tree(adata)}, key_added="two")
+    tl.project(adata, half, key_added="half")
+    yield "tl.find_unknown, half of the types hidden", partial(tl.find_unknown, adata, key="half")
     yield "get.composition", partial(get.composition, adata, groupby)
     yield "tl.reassign", partial(tl.reassign, adata, threshold=0.6)
     yield "tl.vote", partial(tl.vote, adata, groupby)

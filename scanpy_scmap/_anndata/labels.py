@@ -31,7 +31,7 @@ from .slots import discard, field_name, for_all_cells, write_record
 
 
 def read_labels(
-    adata: AnnData, groupby: object, cells: Array | None = None, *, keep_unassigned: bool = False
+    adata: AnnData, groupby: object, cells: Array | None = None, *, keep_unassigned: bool = False, report: bool = True
 ) -> Labels:
     """Encode a column of `.obs` for the given cells. Missing labels, `unassigned` and `unknown` get no group."""
     if isinstance(groupby, str) and groupby not in adata.obs.columns and groupby in adata.var.columns:
@@ -55,11 +55,9 @@ def read_labels(
     recode = np.full(len(names) + 1, -1)
     recode[kept], types = pd.factorize(names[kept])  # 1 and "1" become one type
     first = kept[np.unique(recode[kept], return_index=True)[1]]
-    _report_left_out(
-        name,
-        n_missing=len(codes) - int(sizes[~blank].sum()),
-        rejected=dict(zip(names[rejected], sizes[rejected], strict=True)),
-    )
+    if report:
+        n_missing = len(codes) - int(sizes[~blank].sum())
+        _report_left_out(name, n_missing=n_missing, rejected=dict(zip(names[rejected], sizes[rejected], strict=True)))
     return Labels(name, recode[codes], as_text(types), _colors(adata, name, len(names))[first])
 
 
@@ -78,10 +76,12 @@ def labelled_cells(
     return expression.take(cells), replace(labels, codes=labels.codes[cells])
 
 
-def read_groups(adata: AnnData, column: object, *, argument: str = "groupby", cells: Positions | None = None) -> Labels:
+def read_groups(
+    adata: AnnData, column: object, *, argument: str = "groupby", cells: Positions | None = None, report: bool = True
+) -> Labels:
     """Any column of `.obs`, with unassigned cells as a group of their own, in grey."""
     name = column_name(adata.obs, column, axis="obs", argument=argument)
-    groups = read_labels(adata, name, cells, keep_unassigned=True)
+    groups = read_labels(adata, name, cells, keep_unassigned=True, report=report)
     rejected = [group.lower() == UNASSIGNED for group in groups.types]
     return replace(groups, colors=np.where(rejected, UNASSIGNED_COLOR, groups.colors))
 

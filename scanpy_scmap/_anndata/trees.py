@@ -18,7 +18,7 @@ from scanpy_scmap._hierarchy.columns import tree_of_columns
 from scanpy_scmap._hierarchy.ontology import TERM_ID, current_id
 from scanpy_scmap._hierarchy.terms import common_term, with_ids
 from scanpy_scmap._hierarchy.tree import MOST_LEVELS, Tree
-from scanpy_scmap._messages import listing
+from scanpy_scmap._messages import listing, logger
 from scanpy_scmap._types import Names, Positions
 
 from .columns import in_memory
@@ -34,10 +34,12 @@ def read_types(adata: AnnData, groupby: object, cells: Positions | None) -> tupl
     if not isinstance(groupby, list | tuple | pd.Index):
         labels, tree = read_labels(adata, groupby, cells), None
     else:
-        levels = [read_labels(adata, column, cells) for column in groupby]
+        levels = [read_labels(adata, column, cells, report=False) for column in groupby]
         if not 0 < len(levels) == len({level.column for level in levels}) <= MOST_LEVELS:
             raise ValueError(f"groupby needs 1 to {MOST_LEVELS} different columns, but has {listing(groupby)}.")
         labels, tree = tree_of_columns(levels)
+        if n_blank := np.count_nonzero(np.all([level.codes < 0 for level in levels], axis=0)):
+            logger.info("Left out %s cells without a label in %s.", f"{n_blank:,}", listing(tree.columns))
     ids = _ids_of_types(adata, labels, cells)
     return labels, tree if ids is None else with_ids(tree or Tree.flat(labels.types), ids)
 

@@ -126,7 +126,7 @@ def evidence(
 def _rows(adata: AnnData, stored: StoredProjection, groupby: Column | None, level: int | str | None) -> _Rows:
     """Groups go in the order of their commonest labels. Labelled cells without a group follow, by label."""
     labels = read_given_labels(adata, stored.key, level)
-    groups = labels if groupby is None else read_groups(adata, groupby)
+    groups = labels if groupby is None else read_groups(adata, groupby, report=False)
     n_groups, unassigned = len(groups.types), len(labels.types) - 1
     codes = np.where(groups.codes >= 0, groups.codes, np.where(labels.codes < unassigned, n_groups + labels.codes, -1))
     counts = count_pairs(codes, labels.codes, (n_groups + len(labels.types), len(labels.types)))

@@ -99,7 +99,7 @@ def _annotate(parser: argparse.ArgumentParser) -> None:
     add("--batch", metavar="COLUMN", help="samples that the marker model treats separately")
     _matrix(add)
 
-    about = "Each of these describes the --reference before it. A single --groupby serves them all."
+    about = "Each of these describes the --reference before it. A --groupby that only one has serves them all."
     add = parser.add_argument_group("a reference", about).add_argument
     of_reference = {"action": _OfReference, "default": argparse.SUPPRESS}
     _labels(add, **of_reference)

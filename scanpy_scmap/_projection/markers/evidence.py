@@ -135,8 +135,9 @@ class Explanation:
         tables = []
         for finding, strengths in contrasts.items():
             genes, strength = _strongest(np.array(strengths), np.log(LEAST_FOLDS[finding]), n_genes)
-            columns = {"finding": finding, "gene": self.names[genes], "fold": np.exp(strength)}
-            tables.append(pd.DataFrame(columns | {name: values[genes] for name, values in per_gene.items()}))
+            numbers = {"fold": np.exp(strength)} | {name: values[genes] for name, values in per_gene.items()}
+            table = pd.DataFrame({"finding": finding, "gene": self.names[genes], **numbers})
+            tables.append(table.astype(dict.fromkeys(numbers, np.float64)))
         return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
