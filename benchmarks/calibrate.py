@@ -175,7 +175,7 @@ def _together(reference, expression):
     sample = Sample.load(expression, reference.conversion)
     survey = Survey.of(reference, sample, np.random.default_rng(0))
     counts, every = depths(sample.on_genes(survey.features), reference.total)[survey.rows], np.arange(len(survey.rows))
-    measures = Calls.of(survey.log_likelihoods + survey.log_priors, counts, None).measures()
+    measures = Calls.of(survey.log_likelihoods + survey.log_priors, counts, reference).measures()
     measures |= measure_neighborhoods(survey, every, 1) | relative_fit(
         survey.log_likelihoods, survey.calls, survey.fits
     )

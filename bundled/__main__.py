@@ -3,10 +3,12 @@
 import argparse
 from pathlib import Path
 
-from . import ontology
+from . import genes, ontology, references
 
 DATA = Path(__file__).parents[1] / "scanpy_scmap" / "data"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sources", type=Path, metavar="FOLDER")
-ontology.build(parser.parse_args().sources, DATA)
+sources = parser.parse_args().sources
+for part in (ontology, genes, references):
+    part.build(sources, DATA)

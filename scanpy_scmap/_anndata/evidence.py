@@ -12,11 +12,12 @@ from anndata import AnnData
 
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text, first_rows
+from scanpy_scmap._expression.species import with_symbols
 from scanpy_scmap._types import Flags, Positions
 
 from .read import InputOptions, read_expression
 from .slots import field_name
-from .stored_projection import StoredProjection, read_projection, stored_array
+from .stored_projection import StoredProjection, read_projection, refuse_without_reference, stored_array
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Witness:
 
 def read_witnesses(adata: AnnData, stored: StoredProjection, *, required: bool = True) -> list[Witness]:
     """The projection's marker indexes. If none can explain labels, that is an error only where one is `required`."""
+    if required:
+        refuse_without_reference(stored)
     parts = {name: read_projection(adata, key) for name, key in stored.references.items()} or {"": stored}
     witnesses, faults = [], []
     for name, part in parts.items():
@@ -75,10 +78,10 @@ def best_witness(witnesses: Sequence[Witness], stored: StoredProjection, cells: 
 def read_query(
     adata: AnnData, stored: StoredProjection, witnesses: Sequence[Witness], options: InputOptions
 ) -> Expression:
-    """The matrix that was projected. Genes without a symbol get the reference's."""
+    """The matrix that was projected. Genes without a symbol get the reference's, or that of their id."""
     query = read_expression(adata, options, earlier=stored.record.get("input"), role="query")
     symbols = as_text([""] * query.n_genes) if query.genes.symbols is None else query.genes.symbols.copy()
     for learned in (witness.learned for witness in witnesses if "symbols" in witness.learned):
         rows = first_rows(query.genes.names, pd.Index(learned["query_genes"], dtype=object))
         symbols[rows[rows >= 0]] = learned["symbols"][rows >= 0]
-    return replace(query, genes=replace(query.genes, symbols=symbols))
+    return replace(query, genes=with_symbols(replace(query.genes, symbols=symbols)))

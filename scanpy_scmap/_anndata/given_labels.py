@@ -17,7 +17,7 @@ from scanpy_scmap._types import Flags, Positions, Vector
 
 from .labels import has_colors, read_groups
 from .slots import field_name
-from .stored_projection import StoredProjection, read_projection
+from .stored_projection import StoredProjection, read_projection, refuse_without_reference
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ def _depth_of(level: int | str, stored: StoredProjection) -> int:
 def read_scores(adata: AnnData, key: str) -> dict[str, Scores]:
     """The projection under the name ""; or each reference's own, where they differ in kind or threshold."""
     stored = read_projection(adata, key)
+    refuse_without_reference(stored)
     if stored.references and (stored.method == MIXED or stored.threshold is None):
         return {name: _scores(adata, read_projection(adata, own_key)) for name, own_key in stored.references.items()}
     return {"": _scores(adata, stored)}

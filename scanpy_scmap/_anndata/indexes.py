@@ -55,7 +55,12 @@ def read_index(adata: AnnData, key: str, method: str | None, transfer: Any = Non
     cells = read_cells(adata, key, record, transfer) if method == "cells" else None
     _warn_if_flags_changed(adata, genes, record.get("params", {}).get("features_key"))
     types, colors = as_text(record["types"]), as_text(record["colors"])
-    index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, cells, read_tree(record))
+    optional: dict[str, Any] = {
+        "tree": read_tree(record),
+        "outsiders": tuple(record.get("outsiders", ())),
+        "about": record.get("about", {}),
+    }
+    index = Index(method, genes, types, colors, Scale(**record["scale"]), per_gene, cells, **optional)
     check_sizes(index)
     return index
 
@@ -115,6 +120,8 @@ def _record(index: Index) -> dict[str, Any]:
         "colors": index.colors,
         "scale": {name: value for name, value in asdict(index.scale).items() if value is not None},
         "per_gene": as_text(list(index.per_gene)),
+        "outsiders": np.array(index.outsiders, np.int32) if index.outsiders else None,
+        "about": dict(index.about) or None,
         "checksum": checksum(index),
         **tree_record(index.tree, len(index.types)),
         **({} if index.cells is None else cells_record(index.cells)),

@@ -57,10 +57,10 @@ def fields_of(key: str, projection: Projection, record: Mapping[str, Any], n_obs
     record |= {"types": types, "colors": colors} | tree_record(projection.tree, len(types))
     fields = Fields(key, {}, {name: spread(values) for name, values in matches.per_cell.items()}, {}, record)
     obs, uns = fields.obs, fields.uns
-    if len(types):
+    if projection.has_labels:
         _add_labels(fields, "label", projection, projection.nodes, np.arange(len(projection.tree.labels)), spread)
     obs["similarity"] = spread(matches.similarity)
-    if len(types):
+    if projection.has_labels:
         obs["nearest"], uns["nearest_colors"] = categorical(spread(matches.nearest), types), colors
         obs["reason"] = categorical(spread(projection.reasons), REASONS)
         obs["ambiguous"] = spread(matches.ambiguous)
@@ -138,8 +138,7 @@ def fields_table(adata: AnnData, all_fields: Sequence[Fields]) -> pd.DataFrame:
                     f"{field_name(fields.key, name)}_{suffix}": array[:, i] for i, suffix in enumerate(suffixes)
                 }
     table = pd.DataFrame(columns, index=adata.obs_names)
-    if "references" in all_fields[0].record:
-        table.attrs["references"] = all_fields[0].record["references"].to_dict()
+    table.attrs |= {name: own.to_dict() for name, own in all_fields[0].record.items() if isinstance(own, pd.DataFrame)}
     return table
 
 

@@ -41,6 +41,7 @@ def with_users_labels(adata: AnnData, stored: StoredProjection, before: Fields, 
         ids[stored.edited] = np.append(known, "")[stored.table["label"].array.codes[stored.edited]]
         fields.obs[ONTOLOGY_ID] = ids_column(ids, np.arange(len(ids)))
     record = fields.record | ({"label_names": names} if stored.names and "nearest" in stored.codes else {})
+    record |= {name: stored.record[name] for name in ("ranking",) if name in stored.record}
     if not stored.references:  # the evidence is in their order
         record |= {name: stored.record[name] for name in ("types", "colors", "tree") if name in stored.record}
     return replace(fields, record=record)

@@ -180,9 +180,16 @@ def read_neighbors(adata: AnnData, key: str) -> tuple[Names, Vector]:
     return names, np.asarray(adata.obsm[field_name(key, "neighbor_similarities")])
 
 
+def refuse_without_reference(stored: StoredProjection) -> None:
+    """For what needs the cells' nearest types."""
+    if "ranking" in stored.record and not len(stored.record["types"]):
+        raise ValueError("No reference fitted these cells, so they have no nearest type. Give tl.annotate one.")
+
+
 def as_projection(adata: AnnData, stored: StoredProjection, threshold: float | None = None) -> Projection:
     """One reference's labels at this threshold or its own, with the types under their recorded names."""
     table, codes, record = stored.table, stored.codes, stored.record
+    refuse_without_reference(stored)
     by_level = {name: stored_array(adata, stored.key, name) for name in _LEVEL_ARRAYS if stored.tree.has_levels}
     is_whole = {"nearest", "similarity", "ambiguous"} <= {*table} and all(x is not None for x in by_level.values())
     if stored.method is None or stored.threshold is None or not is_whole:

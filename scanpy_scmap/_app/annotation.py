@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -14,16 +13,20 @@ from anndata import AnnData
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.indexes import held_methods, read_index
 from scanpy_scmap._anndata.slots import KEY, field_name, read_record
+from scanpy_scmap._anndata.stored_projection import read_projection_record
+from scanpy_scmap._expression.genes import Genes
+from scanpy_scmap._expression.species import SPECIES
 from scanpy_scmap._files.formats import ending, format_of
 from scanpy_scmap._files.h5ad_output import write_h5ad
 from scanpy_scmap._files.reading import OpenFile
 from scanpy_scmap._files.writing import write_table
 from scanpy_scmap._messages import listing
+from scanpy_scmap._projection.builtin.library import library
 
 from .inputs import group_columns, likely_clusters, read_data
 from .mistakes import InputError, reporting_to
 from .references import Prepared, check_n_top_genes, prepare
-from .request import Request
+from .request import DEFAULT_METHOD, Request
 
 
 @dataclass(frozen=True)
@@ -65,26 +68,41 @@ def annotate(request: Request, *, for_report: bool = False, announce: Callable[[
         references[name] = prepare(reference, request.indexing, with_features=for_report)
     indexes = {name: reference.index for name, reference in references.items()}
     _check_threshold(request.threshold, indexes.values())
+    if not references and request.indexing.method not in (None, DEFAULT_METHOD):
+        raise InputError("method", "The built-in references are marker models. Give a reference for another method.")
     check_n_top_genes(request.indexing, references.values())
 
     announce("Reading the query")
-    query = read_data(request.query, "query", [read_index(index, KEY, None).genes for index in indexes.values()])
+    query = read_data(request.query, "query", _known_genes(request, indexes.values()))
     clusters = _cluster_column(query, query.column(request.clusters))
 
     announce(f"Labelling {query.adata.n_obs:,} cells")
-    options: dict[str, Any] = {} if request.min_genes is None else {"min_genes": request.min_genes}
     with reporting_to("query"):
-        scm.tl.project(
+        scm.tl.annotate(
             query.adata,
-            indexes if len(indexes) > 1 else next(iter(indexes.values())),
+            indexes if len(indexes) > 1 else next(iter(indexes.values()), None),
+            hierarchy=None if indexes else request.indexing.hierarchy,  # type: ignore[arg-type]
             names=request.names,
+            orthologues=request.orthologues,
             threshold=request.threshold,
             batch=query.column(request.batch),
+            min_genes=request.min_genes,
             n_jobs=request.indexing.n_jobs,
-            **options,
             **request.query.options,
         )
+    if not indexes:
+        ranking = read_projection_record(query.adata, KEY)["ranking"]
+        references = {name: Prepared(name, scm.datasets.reference(name)) for name in ranking.index[ranking["chosen"]]}
     return LabelledQuery(request, query, references, clusters)
+
+
+def _known_genes(request: Request, indexes: Iterable[AnnData]) -> list[Genes]:
+    """Those by which a table's orientation shows."""
+    if request.references:
+        return [read_index(index, KEY, None).genes for index in indexes]
+    return (
+        [library(species).genes for species in SPECIES] if format_of(request.query.path) in ("table", "R data") else []
+    )
 
 
 def _check_threshold(threshold: float | None, indexes: Iterable[AnnData]) -> None:

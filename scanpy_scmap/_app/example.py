@@ -13,10 +13,15 @@ GROUPBY = "bulk_labels"
 _REFERENCE_SHARE = 0.7  # as in the paper's self-projections
 
 
-def split_example() -> dict[str, AnnData]:
-    """700 blood cells, split at random into a `reference` and a `query`."""
+def example_cells() -> AnnData:
+    """700 blood cells."""
     import scanpy as sc
 
-    cells = sc.datasets.pbmc68k_reduced()
+    return sc.datasets.pbmc68k_reduced()
+
+
+def split_example() -> dict[str, AnnData]:
+    """The same, split at random into a `reference` and a `query`."""
+    cells = example_cells()
     in_reference = np.random.default_rng(0).permutation(cells.n_obs) < round(_REFERENCE_SHARE * cells.n_obs)
     return {"reference": cells[in_reference].copy(), "query": cells[~in_reference].copy()}

@@ -10,7 +10,7 @@ from anndata import AnnData
 
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.features import selection_alone
-from scanpy_scmap._anndata.indexes import held_methods, index_as_anndata
+from scanpy_scmap._anndata.indexes import held_methods, index_as_anndata, read_index
 from scanpy_scmap._anndata.matrices import matrix_names
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import DROPOUT_SELECTORS
@@ -18,6 +18,7 @@ from scanpy_scmap._files.indexes import read_index_file
 from scanpy_scmap._files.reading import OpenFile
 from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.hierarchies import with_hierarchy
+from scanpy_scmap._projection.index import Index
 
 from .inputs import group_columns, read_data
 from .mistakes import InputError, reporting_to
@@ -42,8 +43,12 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
     if source is None or reference.centroid_table:
         with reporting_to(reference.field):
             index = scm.datasets.reference(reference.name) if source is None else _read_centroids(source)
-        _check_levels(_stored_method(index, reference, indexing.method), (), indexing)
-        return Prepared(reference.name, index)
+        return Prepared(
+            reference.name,
+            _with_levels(
+                read_index(index, KEY, _stored_method(index, reference, indexing.method)), reference, indexing
+            ),
+        )
 
     data = read_data(source, reference.field)
     adata = data.adata
@@ -51,10 +56,9 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
         with reporting_to(reference.field):  # from the file, which verifies its checksum
             _refuse_options(source, "indexed already")
             stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
-        _check_levels(stored.method, (), indexing)
-        with reporting_to("hierarchy", f"{reference.name}: "):
-            stored = with_hierarchy(stored, indexing.hierarchy)
-        return Prepared(reference.name, index_as_anndata(KEY, stored), selection_alone(adata, KEY, DROPOUT_SELECTORS))
+        return Prepared(
+            reference.name, _with_levels(stored, reference, indexing), selection_alone(adata, KEY, DROPOUT_SELECTORS)
+        )
 
     _check_levels(indexing.method or DEFAULT_METHOD, reference.groupby, indexing)
     columns = [_label_column(data, reference.name, reference.field, name) for name in reference.groupby or [None]]
@@ -71,6 +75,12 @@ def check_n_top_genes(indexing: Indexing, references: Iterable[Prepared]) -> Non
     """Refuse a number of genes that would do nothing."""
     if indexing.n_top_genes is not None and not any(reference.takes_n_top_genes for reference in references):
         raise InputError("n-top-genes", "This applies where labelled cells are indexed as centroids or cells.")
+
+
+def _with_levels(index: Index, reference: ReferenceRequest, indexing: Indexing) -> AnnData:
+    _check_levels(index.method, (), indexing)
+    with reporting_to("hierarchy", f"{reference.name}: "):
+        return index_as_anndata(KEY, with_hierarchy(index, indexing.hierarchy))
 
 
 def _check_levels(method: str, groupby: Sequence[str], indexing: Indexing) -> None:

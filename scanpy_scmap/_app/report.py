@@ -69,7 +69,7 @@ def report_body(annotation: LabelledQuery, remarks: Remarks) -> str:
         clusters=clusters,
         most_clusters=_MOST_CLUSTERS,
         sankey=sankey,
-        similarity=_picture(partial(scm.pl.similarity, adata)),
+        similarity=_picture(partial(scm.pl.similarity, adata)) if annotation.references else None,
         selections=_selections(annotation),
         remarks=remarks,
     )

@@ -46,7 +46,7 @@ class InputFile:
 
 @dataclass(frozen=True)
 class ReferenceRequest:
-    """Labelled cells, a saved index or a table of centroids; without a `source`, the published one of this name."""
+    """Labelled cells, a saved index or a table of centroids; without a `source`, the one of this name."""
 
     name: str
     source: InputFile | None = None
@@ -74,6 +74,7 @@ class Request:
     title: str
     query: InputFile
     references: tuple[ReferenceRequest, ...]
+    """Without any, built-in ones are chosen."""
     indexing: Indexing = Indexing()  # frozen
     threshold: float | None = None
     min_genes: int | None = None
@@ -82,3 +83,4 @@ class Request:
     """The query's own groups, which the report compares with the labels."""
     names: Mapping[str, str] | None = None
     """Common names for the types of several references."""
+    orthologues: Path | None = None

@@ -104,6 +104,8 @@ class _Baseline:
         return model, model.then(lambda fitted: baselines.predict(fitted, aligned, conversion))
 
     def _match(self, query: Side) -> Any:
-        match = match_genes(query.expression.genes, self.trial.reference.expression.genes.take(self.genes))
+        match = match_genes(
+            query.expression.genes, self.trial.reference.expression.genes.take(self.genes), as_in_r=True
+        )
         match.require(len(match.found), self.sweep.min_genes)
         return match

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,13 @@ import pandas as pd
 
 from scanpy_scmap._types import Array, Names, Positions
 
-ENSEMBL_ID = re.compile(r"ENS[A-Z]*G\d+", re.IGNORECASE)
+# Cell Ranger puts the genome before each name where there are several, and Seurat turns underscores into dashes.
+_GENOME = r"(?:GRC[a-z]|hg|mm)\d+[_-]+"
+GENE_ID = re.compile(
+    rf"(?:{_GENOME})?(ENS[A-Z]*G\d+|FBgn\d+|WBGene\d+|ZDB-GENE-\d+-\d+|AT[1-5CM]G\d{{5}})", re.IGNORECASE
+)
+"""Of Ensembl, FlyBase, WormBase, ZFIN or TAIR."""
+_DECORATION = re.compile(rf"^{_GENOME}|(__chr\w+|_ENS[A-Z]*G[\d.]+)$")
 _BARCODE = re.compile(r"(.*[^A-Za-z])?[ACGT]{12,}([^A-Za-z].*)?$")
 _SYMBOL = re.compile(r"[A-Za-z0-9][\w.\-/@]{0,24}")
 _SYMBOL_COLUMN = re.compile(
@@ -21,11 +27,12 @@ _SYMBOL_COLUMN = re.compile(
 )
 # Entrez ids are numbers too, but any real set of them reaches far beyond this.
 _MOST_ROWS = 100_000
+_remembered = lru_cache(2**17)  # every call spells the same few thousand names
 
 
 @dataclass(frozen=True)
 class Genes:
-    """Distinct gene names, with each gene's symbol and Ensembl id where the object has them ("" if not)."""
+    """Distinct gene names, with each gene's symbol and database id where the object has them ("" if not)."""
 
     names: pd.Index[str]
     symbols: Names | None = None
@@ -83,6 +90,24 @@ def are_barcodes(names: pd.Index[str]) -> bool:
     return _mostly(_BARCODE, names)
 
 
+@_remembered
+def bare_id(name: str) -> str:
+    """A gene's id without its genome and its version, in upper case."""
+    return found[1].upper() if (found := GENE_ID.match(name)) else name
+
+
+@_remembered
+def undecorated(symbol: str) -> str:
+    """Without its genome or its locus."""
+    return symbol if symbol.isalnum() else _DECORATION.sub("", symbol)
+
+
+@_remembered
+def bare_symbol(symbol: str) -> str:
+    """Undecorated, and with dashes for underscores and dots, which programs swap."""
+    return symbol if symbol.isalnum() else undecorated(symbol).replace("_", "-").replace(".", "-")
+
+
 def as_text(values: Any) -> Names:
     """Python strings in an object array, from any of pandas' or NumPy's string types."""
     return np.asarray(values, dtype=object)
@@ -101,8 +126,8 @@ def first_rows(index: pd.Index[str], names: Any) -> Positions:
 
 def _find_identifiers(var: pd.DataFrame, gene_symbols: str | None) -> tuple[Names | None, Names | None]:
     text = {str(name): var[name] for name in var.columns if var[name].dtype.kind in "OUT"}
-    named_by_id = _mostly(ENSEMBL_ID, var.index)
-    ids = var.index if named_by_id else next((c for c in text.values() if _mostly(ENSEMBL_ID, c)), None)
+    named_by_id = _mostly(GENE_ID, var.index)
+    ids = var.index if named_by_id else next((c for c in text.values() if _mostly(GENE_ID, c)), None)
     if gene_symbols is not None:
         symbols = var[gene_symbols]
     elif named_by_id or _are_numbers(var.index):
@@ -125,7 +150,7 @@ def _mostly(pattern: re.Pattern[str], values: Iterable[object]) -> bool:
 
 def _holds_symbols(name: str, column: Any) -> bool:
     some = _some(as_text(column))
-    symbols = {s for s in some if _SYMBOL.fullmatch(s) and not s.isdigit() and not ENSEMBL_ID.match(s)}
+    symbols = {s for s in some if _SYMBOL.fullmatch(s) and not s.isdigit() and not GENE_ID.match(s)}
     # CELLxGENE fills a third or more of its symbol column with ids.
     return len(symbols) > len(some) * (0.1 if _SYMBOL_COLUMN.fullmatch(name) else 0.8)
 

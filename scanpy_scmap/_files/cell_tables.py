@@ -183,15 +183,21 @@ def _storable(text: pd.DataFrame) -> pd.DataFrame:
     return text.set_axis(column_names(text), axis=1).astype("category")
 
 
-def read_pairs(path: Path) -> dict[str, str]:
-    """A table's first column, with what the second has beside each name. The first row counts too, heading or not."""
+def read_rows(path: Path) -> list[tuple[str, str]]:
+    """A table's first two columns, where both are filled. The first row counts too, heading or not."""
     table = read_text(path)
     if table.shape[1] < 2:
         raise ValueError(f"{path.name} needs two columns: a name, and the name that goes with it.")
     # R writes row numbers or names under an empty heading.
     table = table.iloc[:, 1:] if table.shape[1] > 2 and table.columns[0] == "" else table
+    rows = [table.columns[:2], *table.iloc[:, :2].to_numpy()]
+    return [(name, other) for name, other in rows if name and other not in _MISSING]
+
+
+def read_pairs(path: Path) -> dict[str, str]:
+    """The same, for a table that has one partner for each name."""
     pairs: dict[str, str] = {}
-    for name, other in [table.columns[:2], *table.iloc[:, :2].to_numpy()]:
-        if name and other not in _MISSING and pairs.setdefault(name, other) != other:
+    for name, other in read_rows(path):
+        if pairs.setdefault(name, other) != other:
             raise ValueError(f"{path.name} has both {pairs[name]!r} and {other!r} beside {name!r}. Keep one.")
     return pairs

@@ -6,9 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
-from importlib.resources import files
 
-import pandas as pd
+from scanpy_scmap._bundled import bundled_table
 
 TERM_ID = re.compile(r"\s*CL[:_](\d{7})\s*", re.IGNORECASE)
 ROOT = "CL:0000000"
@@ -18,8 +17,7 @@ _SEPARATORS = re.compile(r"[\s_]+|(?<=\w)-(?=\w)")
 
 @cache
 def _terms() -> dict[str, dict[str, str]]:
-    with files("scanpy_scmap").joinpath("data/cell_ontology.csv.xz").open("rb") as file:
-        return pd.read_csv(file, compression="xz", index_col="id", keep_default_na=False).to_dict()
+    return bundled_table("cell_ontology").set_index("id").to_dict()
 
 
 def current_id(text: str) -> str:

@@ -99,7 +99,7 @@ class _Panel:
         self.agree = self.within | self.within.T
         self._paths = np.pad(merger.tree.paths, ((0, 1), (0, 0)), constant_values=-1)
         self.labels = np.array([places[part.nodes] for part, places in zip(parts, merger.places, strict=True)])
-        self.confidences = np.array([_confidence(part) for part in parts])
+        self.confidences = np.array([confidence_of_labels(part) for part in parts])
         # The published methods can label a whole foreign tissue. The marker method tests for that, so it can judge.
         judges = self.labels[[part.method not in PUBLISHED for part in parts]]
         pairs = zip(parts, self.labels, strict=True)
@@ -150,7 +150,7 @@ def _warn_of(panel: _Panel, keys: list[str], names: Names) -> None:
         )
 
 
-def _confidence(part: Projection) -> Vector:
+def confidence_of_labels(part: Projection) -> Vector:
     """The probability that each cell's label is right, or its nearest type if it has none."""
     matches = part.matches
     if part.method in PUBLISHED:
@@ -190,7 +190,7 @@ def _matches(parts: Sequence[Projection], merger: Merger, chosen: Positions, uno
     if all(m.confidence is None for m in own):
         return matches
     seconds = types([np.full(len(chosen), -1) if m.second is None else m.second for m in own])
-    confidences = [_confidence(p) if p.matches.confidence is None else p.matches.confidence for p in parts]
+    confidences = [confidence_of_labels(p) if p.matches.confidence is None else p.matches.confidence for p in parts]
     return replace(matches, second=seconds.astype(np.int32), confidence=_pick(confidences, chosen) * unopposed)
 
 

@@ -56,7 +56,10 @@ def project_on(
     gene_matches, labellers = {}, []
     for name, reference in references.items():
         with about_reference(name):
-            gene_matches[name] = match_genes(query.genes, reference.index.genes)
+            is_published = reference.index.method != "markers"
+            gene_matches[name] = match_genes(
+                query.genes, reference.index.genes, settings.translated, as_in_r=is_published
+            )
             refuse_transposed(gene_matches[name], query.obs_names)
             labellers.append(make_labeller(reference.index, query, gene_matches[name], settings))
     parts = {}
@@ -113,7 +116,13 @@ def _record(
         | settings.applied(reference.index.method)
         | shared["params"],
         "input": {name: value for name, value in shared["input"].items() if name not in ignored},
-        "genes": {"matched": names[found], "missed": np.delete(names, found), "used": names[labeller.used]},
+        "genes": {
+            "matched": names[found],
+            "missed": np.delete(names, found),
+            "used": names[labeller.used],
+            "rules": dict(match.rules),
+        },
+        "about": dict(reference.index.about),
         "learned": labeller.conclude(),
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,6 +55,10 @@ class Index:
     cells: IndexedCells | None = None
     tree: Tree | None = None
     """Where the types have levels or ontology ids."""
+    outsiders: tuple[int, ...] = ()
+    """For markers: types that only stand for cells which the reference lacks, and are never assigned."""
+    about: Mapping[str, str] = field(default_factory=dict)
+    """What is known of its `source`, `citation`, `licence`, `species` and `tissue`, and the `version` that built it."""
 
     @property
     def hierarchy(self) -> Tree:

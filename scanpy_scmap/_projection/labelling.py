@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scanpy_scmap._arguments import Flavor, check_choice, check_count
 from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._messages import control
-from scanpy_scmap._types import Array, Flags, Positions, Vector
+from scanpy_scmap._types import Array, Flags, Names, Positions, Vector
 
 MOST_NEIGHBORS = 1_000
 # The options that only one kind of index reads.
@@ -44,6 +44,8 @@ class Settings:
     approximate: bool = False
     batch: str | None = None
     """The column that `batches` come from."""
+    translated: Names | None = None
+    """Each query gene's name in the user's table of orthologues, or ""."""
 
     def __post_init__(self) -> None:
         check_choice("flavor", self.flavor, get_args(Flavor))

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._types import Names, Positions, Vector
 
 from .index import Transferable
 from .labelling import CLEAR_LEVELS, REASONS, SIMILARITIES, Matches
+from .markers import THRESHOLD
 
 MIXED = "mixed"
 """The method of a combination of different kinds of index."""
@@ -60,6 +62,20 @@ class Projection:
             confidence = matches.confidence_at(np.minimum(tree.depths[matches.nearest], level))
             by_column[column] = np.where(tree.stands_at(level)[at_level], at_level, -1), confidence
         return cls(method, matches, threshold, tree, colors, cells, nodes, reasons, by_column)
+
+    @classmethod
+    def without_reference(cls, n_cells: int, cells: Positions | None) -> Projection:
+        """Every cell is like no type."""
+        none, zeros, names = np.full(n_cells, -1, np.int32), np.zeros(n_cells), as_text([])
+        matches = Matches(none, zeros, zeros > 0, second=none, confidence=zeros)
+        tree = Tree(names, np.empty(0, np.intp), "mapping", ids=names)
+        reasons = np.full(n_cells, REASONS.index("low_similarity"), np.int8)
+        return cls("markers", matches, THRESHOLD, tree, names, cells, none.astype(np.intp), reasons)
+
+    @property
+    def has_labels(self) -> bool:
+        """False for neighbours alone."""
+        return self.method != "cells" or len(self.colors) > 0
 
     @property
     def types(self) -> Names:

@@ -1,4 +1,4 @@
-"""The references that the authors of scmap precomputed."""
+"""The built-in references, and those that the authors of scmap precomputed."""
 
 import lazy_loader
 

@@ -56,7 +56,7 @@ def unknown(adata: AnnData, *, n_genes: int = 10, key: str = KEY) -> pd.DataFram
     stored = read_projection(adata, key)
     codes, found = read_unknown(adata, key)
     sizes = np.bincount(codes + 1, minlength=len(found) + 1)[1:]
-    counts = count_pairs(codes, stored.table["nearest"].array.codes, (len(found), len(stored.types)))
+    counts = count_pairs(codes, stored.table["nearest"].array.codes, (len(found), len(stored.types) + 1))
     table = pd.DataFrame({"n_cells": sizes}, found.index).assign(
         nearest=as_text([*stored.types, None])[np.where(counts.any(axis=1), counts.argmax(axis=1), -1)],
         nearest_share=counts.max(axis=1) / np.maximum(sizes, 1),

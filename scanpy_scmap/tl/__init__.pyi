@@ -9,3 +9,4 @@ from ._labels import reassign as reassign
 from ._labels import vote as vote
 from ._project import annotate as annotate
 from ._project import project as project
+from ._ranking import rank_references as rank_references

@@ -13,6 +13,7 @@ from scanpy_scmap._anndata.cells import read_annotations
 from scanpy_scmap._anndata.features import chosen_features, features_input, gene_mask, selection_key
 from scanpy_scmap._anndata.indexes import index_as_anndata, write_index
 from scanpy_scmap._anndata.labels import labelled_cells
+from scanpy_scmap._anndata.provenance import about_cells
 from scanpy_scmap._anndata.read import InputOptions, input_record, read_expression
 from scanpy_scmap._anndata.slots import KEY, check_writable
 from scanpy_scmap._anndata.trees import read_types
@@ -303,6 +304,7 @@ def _return_or_write(
     key_added: str,
     out: bool,
 ) -> AnnData | None:
+    index = replace(index, about=about_cells(adata, index.genes))
     if out:
         return index_as_anndata(key_added, index)
     given = {name: value for name, value in params.items() if value is not None}

@@ -2,39 +2,33 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TypeAlias
+from functools import partial
 
 import pandas as pd
 from anndata import AnnData
 
-from scanpy_scmap._anndata.columns import column_name, is_column_name
-from scanpy_scmap._anndata.labels import read_labels
-from scanpy_scmap._anndata.projections import combined_fields, fields_of, fields_table, write_projection
-from scanpy_scmap._anndata.read import InputOptions, check_anndata, input_record, read_expression
-from scanpy_scmap._anndata.slots import KEY, check_writable, field_name
-from scanpy_scmap._arguments import UNNAMED, Flavor, IndexKind, ScaleName
-from scanpy_scmap._messages import logger
-from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
-from scanpy_scmap._projection.engine import Reference, project_on
+from scanpy_scmap._anndata.read import InputOptions, check_anndata
+from scanpy_scmap._anndata.slots import KEY, check_writable
+from scanpy_scmap._arguments import UNNAMED, Flavor, IndexKind, ScaleName, thresholds_by_name
+from scanpy_scmap._projection.engine import Reference
+from scanpy_scmap._projection.hierarchies import check_hierarchy
 from scanpy_scmap._projection.labelling import Settings
 from scanpy_scmap._types import Column, Hierarchy, Mask, MatrixName, Seed
 
-from ._references import Learning, learn_indexes, open_indexes
-
-Source: TypeAlias = AnnData | str | os.PathLike[str]
-CommonNames: TypeAlias = Mapping[str, str] | Mapping[str, Mapping[str, str]]
+from ._query import Query
+from ._ranking import choose_builtin
+from ._references import CommonNames, Learning, Orthologues, Source, builtin_references, learn_indexes, open_indexes
 
 
 def annotate(
     adata: AnnData,
-    reference: Source | Mapping[str, Source],
+    reference: Source | Mapping[str, Source] | None = None,
     groupby: Column | Sequence[Column] | Mapping[str, Column | Sequence[Column]] | None = None,
     *,
     hierarchy: Hierarchy | None = None,
     names: CommonNames | None = None,
+    orthologues: Orthologues | None = None,
     threshold: float | Mapping[str, float] | None = None,
     adapt: bool = True,
     batch: Column | None = None,
@@ -56,8 +50,9 @@ def annotate(
     key_added: str = KEY,
     out: bool = False,
 ) -> pd.DataFrame | None:
-    """Label cells from an annotated reference, and leave those that fit no type unassigned.
+    """Label cells from a reference, and leave those that fit no type unassigned.
 
+    Without a reference, it chooses among the built-in tissues of human and mouse (:doc:`/builtin`), and says which.
     Each cell gets its nearest type on marker genes. Where its neighbours have lost that type's markers, or
     show genes that the type cannot explain, it is unassigned (:doc:`/annotate`).
     The result is that of :func:`~scanpy_scmap.tl.index_markers` and :func:`~scanpy_scmap.tl.project`.
@@ -68,8 +63,9 @@ def annotate(
     adata
         The query.
     reference
-        Labelled single cells or bulk samples, an index, or the path of either. Or a mapping of names to these,
-        whose labels are combined (:doc:`/combining`); `groupby` and `threshold` may then be given by name too.
+        Labelled single cells or bulk samples, an index, the path of either, or a name from
+        :func:`~scanpy_scmap.datasets.list_references`. Or a mapping of names to these, whose labels are combined
+        (:doc:`/combining`); `groupby` and `threshold` may then be given by name too.
     groupby
         The reference's `.obs` column with the cell types; an index needs none. With a list of columns, from coarse
         to fine, each cell gets the finest label that is safe (:doc:`/levels`).
@@ -78,6 +74,9 @@ def annotate(
         Cell Ontology, or `"learned"` for groups of types that are hard to tell apart.
     names
         With several references: a mapping from their types' names to common ones, or one such for each reference.
+    orthologues
+        For other species than mouse and human: the query's genes and the reference's, as a mapping, or as the first two
+        columns of a table or its file. With built-in references, the second are human or mouse genes.
     threshold
         The similarity from which a cell is assigned; 0.5 by default. :func:`~scanpy_scmap.tl.reassign` moves it later.
     adapt
@@ -118,6 +117,8 @@ def annotate(
         For each column in a list: the call at that level, and the probability that the likeliest one there is right.
     `.obs["scmap_ontology_id"]` (category)
         The label's Cell Ontology id, where the reference has ids.
+    `.uns["scmap"]["ranking"]`
+        Without a reference: the table of :func:`~scanpy_scmap.tl.rank_references`, for the query's species.
     `.obsm["scmap_runner_up"]`, and with levels `.obsm["scmap_node"]`, `"scmap_clear_levels"` and `"scmap_level_*"`
         What :func:`~scanpy_scmap.get.evidence` and :func:`~scanpy_scmap.tl.reassign` need.
 
@@ -125,10 +126,12 @@ def annotate(
     --------
     >>> import scanpy as sc, scanpy_scmap as scm
     >>> cells = sc.datasets.pbmc68k_reduced()
+    >>> scm.tl.annotate(cells)
+    >>> cells.uns["scmap"]["params"]["reference"]
+    'human-blood'
     >>> reference, query = cells[:500].copy(), cells[500:].copy()
     >>> scm.tl.annotate(query, reference, "bulk_labels")
-    >>> b_cells = query.obs["bulk_labels"] == "CD19+ B"
-    >>> query.obs["scmap_label"][b_cells].mode()[0]
+    >>> query.obs["scmap_label"][query.obs["bulk_labels"] == "CD19+ B"].mode()[0]
     'CD19+ B'
     """
     check_anndata(adata, "query")
@@ -139,9 +142,24 @@ def annotate(
     of_reference = InputOptions(
         reference_use, None, reference_scale, reference_log_base, None, reference_gene_symbols, n_jobs
     )
+    check_hierarchy(hierarchy)
     learning = Learning(groupby, hierarchy, of_reference, mask, rng)
-    references = learn_indexes(reference, learning, threshold=threshold, names=names)
-    return _label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)
+    read_query = partial(
+        Query.read, adata, options, settings, batch=batch, orthologues=orthologues, key=key_added, out=out
+    )
+    if reference is not None:
+        references = learn_indexes(reference, learning, threshold=threshold, names=names)
+        _refuse_target_sum(options, references)
+        return read_query().label(references)
+
+    learning.refuse_unused("No reference is given", names=names)
+    options.refuse_target_sum("the marker method")
+    thresholds_by_name(threshold, {UNNAMED: "markers"})
+    query = read_query()
+    chosen, ranking = choose_builtin(query)
+    if not chosen:
+        return query.leave_unassigned(ranking=ranking)
+    return query.label(builtin_references(chosen, hierarchy, threshold), ranking=ranking)
 
 
 def project(
@@ -149,6 +167,7 @@ def project(
     reference: Source | Mapping[str, Source],
     *,
     names: CommonNames | None = None,
+    orthologues: Orthologues | None = None,
     method: IndexKind | Mapping[str, IndexKind] | None = None,
     threshold: float | Mapping[str, float] | None = None,
     flavor: Flavor = "paper",
@@ -185,11 +204,15 @@ def project(
     adata
         The query.
     reference
-        An indexed reference, an index, or the h5ad or zarr path of either; or a mapping of names to these.
+        An indexed reference, an index, the h5ad or zarr path of either, or a built-in or published name;
+        or a mapping of names to these.
         With a mapping, `method`, `threshold`, `transfer` and `reference_key` may be given by name too.
         The label with the most evidence wins, whatever their order (:doc:`/combining`).
     names
         With several references: a mapping from their types' names to common ones, or one such for each reference.
+    orthologues
+        For other species than mouse and human: the query's genes and the reference's, as a mapping, or as the first two
+        columns of a table or its file. With built-in references, the second are human or mouse genes.
     method
         Which index to use, where the reference holds several.
     threshold
@@ -273,52 +296,12 @@ def project(
         reference, method=method, key=reference_key, threshold=threshold, transfer=transfer, names=names
     )
     options = InputOptions(use, mask_obs, scale, log_base, target_sum, gene_symbols, n_jobs)
-    return _label_query(adata, references, options, settings, batch=batch, key_added=key_added, out=out)
+    _refuse_target_sum(options, references)
+    return Query.read(adata, options, settings, batch=batch, orthologues=orthologues, key=key_added, out=out).label(
+        references
+    )
 
 
-def _label_query(
-    adata: AnnData,
-    references: Mapping[str, Reference],
-    options: InputOptions,
-    settings: Settings,
-    *,
-    batch: Column | None,
-    key_added: str,
-    out: bool,
-) -> pd.DataFrame | None:
-    """Read the query, label it, and write the results or return them."""
+def _refuse_target_sum(options: InputOptions, references: Mapping[str, Reference]) -> None:
     if all(reference.index.method == "markers" for reference in references.values()):
         options.refuse_target_sum("the marker method")
-    query = read_expression(adata, options, role="query")
-    if not out:
-        for key in (key_added, *(field_name(key_added, name) for name in references if name != UNNAMED)):
-            check_writable(adata, key)
-    if batch is not None:
-        batches = read_labels(adata, batch, query.cells, keep_unassigned=True)
-        settings = replace(settings, batches=batches.codes, batch=batches.column)
-
-    record = {"params": _mask_params(adata, options.mask_obs), "input": input_record(adata, query, options)}
-    parts = project_on(references, query, settings, record)
-
-    if UNNAMED in parts:
-        projection, record = parts[UNNAMED]
-        fields = [fields_of(key_added, projection, record, adata.n_obs)]
-        n_matched, n_genes = len(record["genes"]["matched"]), len(references[UNNAMED].index.genes)
-        outcome = f"; {n_matched:,} of the index's {n_genes:,} genes matched."
-    else:
-        projection, fields = combined_fields(key_added, parts, adata.n_obs)
-        outcome = f" with these references:\n{fields[0].record['references'].round(2).to_string()}"
-    logger.info("Labelled %s cells from %s%s", f"{query.n_obs:,}", query, outcome)
-    if len(projection.types):
-        warn_if_mostly_unassigned(projection.reasons, projection.method)
-    if out:
-        return fields_table(adata, fields)
-    write_projection(adata, fields)
-    return None
-
-
-def _mask_params(adata: AnnData, mask_obs: object) -> dict[str, str]:
-    """The mask in a form that can be saved. An array is only named as such."""
-    if not is_column_name(mask_obs):
-        return {} if mask_obs is None else {"mask_obs": "array"}
-    return {"mask_obs": column_name(adata.obs, mask_obs, axis="obs", argument="mask_obs")}

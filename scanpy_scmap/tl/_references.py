@@ -6,14 +6,16 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import pandas as pd
 from anndata import AnnData
 
 from scanpy_scmap._anndata.cells import transfer_names
 from scanpy_scmap._anndata.indexes import held_methods, read_index
 from scanpy_scmap._anndata.labels import labelled_cells
 from scanpy_scmap._anndata.matrices import matrix_names
+from scanpy_scmap._anndata.provenance import about_cells
 from scanpy_scmap._anndata.read import InputOptions, check_anndata, read_expression
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._anndata.trees import read_types
@@ -21,13 +23,19 @@ from scanpy_scmap._arguments import UNNAMED, by_name, thresholds_by_name
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import UNASSIGNED, as_name
 from scanpy_scmap._files.indexes import methods_in_file, read_index_file
+from scanpy_scmap._files.named import is_named, named_index, suggestions
 from scanpy_scmap._messages import control, listing
+from scanpy_scmap._projection.builtin.library import builtin_index
 from scanpy_scmap._projection.engine import Reference, about_reference
 from scanpy_scmap._projection.hierarchies import check_hierarchy, with_hierarchy
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Mask, Names, Seed
 
 from ._indexing import marker_index
+
+Source: TypeAlias = AnnData | str | os.PathLike[str]
+CommonNames: TypeAlias = Mapping[str, str] | Mapping[str, Mapping[str, str]]
+Orthologues: TypeAlias = Mapping[str, str] | pd.DataFrame | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -45,16 +53,15 @@ class Learning:
         expression = read_expression(adata, self.options, role="reference")
         labels, tree = read_types(adata, groupby, expression.cells)
         check_hierarchy(self.hierarchy, tree)
-        return marker_index(adata, *labelled_cells(expression, labels), tree, self.mask, self.rng)
+        index = marker_index(adata, *labelled_cells(expression, labels), tree, self.mask, self.rng)
+        return replace(index, about=about_cells(adata, index.genes))
 
-    def refuse_unused(self) -> None:
-        """For references that are all indexed already."""
+    def refuse_unused(self, why: str, **others: Any) -> None:
+        """For a call in which no labelled cells are indexed."""
         described = {f"reference_{name}": value for name, value in vars(self.options).items() if name != "n_jobs"}
-        options = {"groupby": self.groupby, "mask": self.mask} | described
+        options = {"groupby": self.groupby, "mask": self.mask} | described | others
         if given := [name for name, value in options.items() if value is not None]:
-            raise ValueError(
-                f"The reference is indexed already, so {listing(given)} would have no effect. Leave that out."
-            )
+            raise ValueError(f"{why}, so {listing(given)} would have no effect. Leave that out.")
 
 
 def open_indexes(
@@ -70,30 +77,31 @@ def open_indexes(
 
 def learn_indexes(reference: Any, learning: Learning, *, threshold: Any, names: Any) -> dict[str, Reference]:
     """For `annotate`: the index that each reference holds, or one made from its cells."""
-    check_hierarchy(learning.hierarchy)
     sources = _named(reference)
     columns, learned = by_name("groupby", learning.groupby, list(sources)), []
 
     def index_of(name: str, source: Any) -> Index:
-        is_path = isinstance(source, str | os.PathLike)
-        if not is_path:
-            check_anndata(source, "reference")
-        methods, has_cells = (
-            methods_in_file(source, KEY) if is_path else (held_methods(source, KEY), matrix_names(source))
-        )
-        if methods and (columns[name] is None or not has_cells):
+        methods, has_cells = _contents(source)
+        if not has_cells or (methods and columns[name] is None):
             index = _open(source, KEY, "markers" if "markers" in methods else None, None)
         else:
-            index = learning.index(*_labelled(_read(source) if is_path else source, columns[name]))
+            index = learning.index(_cells_of(source, columns[name]), columns[name])
             learned.append(name)
         return with_hierarchy(index, learning.hierarchy) if index.method == "markers" else index
 
     indexes = _for_each(sources, index_of)
     if not learned:
-        learning.refuse_unused()
+        learning.refuse_unused("The reference is indexed already")
     if learning.hierarchy is not None and all(index.method != "markers" for index in indexes.values()):
         raise ValueError("hierarchy needs labelled cells or a marker index. The published methods have no levels.")
     return _as_references(sources, indexes, dict.fromkeys(sources, KEY), threshold, names)
+
+
+def builtin_references(chosen: list[str], hierarchy: Any, threshold: Any) -> dict[str, Reference]:
+    """For `annotate` without a reference."""
+    sources = {UNNAMED: chosen[0]} if len(chosen) == 1 else {name: name for name in chosen}
+    indexes = {name: with_hierarchy(builtin_index(source), hierarchy) for name, source in sources.items()}
+    return _as_references(sources, indexes, dict.fromkeys(sources, KEY), threshold, None)
 
 
 def _named(reference: Any) -> dict[str, Any]:
@@ -119,8 +127,33 @@ def _for_each(sources: Mapping[str, Any], index_of: Callable[[str, Any], Index])
     return indexes
 
 
-def _open(source: Any, key: str, method: str | None, transfer: Any) -> Index:
+def _is_name(source: Any) -> bool:
+    """A file comes before a reference of the same name."""
+    if not isinstance(source, str) or Path(source).expanduser().exists():
+        return False
+    if not is_named(source) and not Path(source).suffix and "/" not in source:
+        raise FileNotFoundError(f"The reference {source!r} is neither a file nor a name. {suggestions(source)}")
+    return is_named(source)
+
+
+def _contents(source: Any) -> tuple[list[str], bool]:
+    """The kinds of index that a reference is known to hold, and whether it may hold cells."""
+    if _is_name(source):
+        return [], False
     if isinstance(source, str | os.PathLike):
+        methods, has_matrix = methods_in_file(source, KEY)
+    else:
+        check_anndata(source, "reference")
+        methods, has_matrix = held_methods(source, KEY), bool(matrix_names(source))
+    return methods, has_matrix or not methods
+
+
+def _open(source: Any, key: str, method: str | None, transfer: Any) -> Index:
+    if _is_name(source):
+        index = named_index(source)
+        if method not in (None, index.method) or key != KEY:
+            raise ValueError(f"{source!r} is an index of {index.method}. Leave out method and reference_key.")
+    elif isinstance(source, str | os.PathLike):
         index = read_index_file(source, key, method, transfer)
     else:
         check_anndata(source, "reference")
@@ -130,19 +163,17 @@ def _open(source: Any, key: str, method: str | None, transfer: Any) -> Index:
     return index
 
 
-def _read(path: str | os.PathLike[str]) -> AnnData:
-    from scanpy_scmap._files.reading import read_file  # its readers are slow to import
+def _cells_of(source: Any, groupby: Any) -> AnnData:
+    if isinstance(source, str | os.PathLike):
+        from scanpy_scmap._files.reading import read_file  # its readers are slow to import
 
-    return read_file(Path(path).expanduser(), stream=False).adata
-
-
-def _labelled(adata: AnnData, groupby: Any) -> tuple[AnnData, Any]:
+        source = read_file(Path(source).expanduser(), stream=False).adata
     if groupby is None:
         raise ValueError(
             "The reference holds no index, so groupby must name its column of cell types. "
-            f"Its columns are: {listing(adata.obs.columns, 20)}."
+            f"Its columns are: {listing(source.obs.columns, 20)}."
         )
-    return adata, groupby
+    return source
 
 
 def _as_references(

@@ -14,8 +14,8 @@ from PIL import Image
 import scanpy_scmap as scm
 from scanpy_scmap._app import annotation
 from scanpy_scmap._app.cli import main
+from scanpy_scmap._files import published as listing
 from scanpy_scmap._files import stores
-from scanpy_scmap.datasets import _references
 from tests.app import files, toy_listing
 from tests.app.files import MARKUP, QUERY, REFERENCE, as_frame, read_labels
 from tests.containers import save
@@ -202,7 +202,7 @@ def test_references_of_different_kinds(reference, refusal):
 
 
 def test_a_published_reference_comes_from_the_mirror(query, mirror, monkeypatch):
-    monkeypatch.setattr(_references, "list_references", toy_listing.list_references)
+    monkeypatch.setattr(listing, "published_tables", toy_listing.published_tables)
     labels = labels_of(f"toy_query.h5ad -r {toy_listing.NAME} --threshold 0.3 --report report.html")
     assert_same_labels(labels, scm.tl.project(query, scm.read_centroids(mirror.toy_table), threshold=0.3, out=True))
     assert "Dropout genes of the query" in Path("report.html").read_text("utf-8")
@@ -354,7 +354,7 @@ def test_a_failed_write_leaves_the_old_file(refusal, monkeypatch):
         (f"{ANNOTATE} --batch label -o x.csv", "--batch applies to an index of markers"),
         ("index toy_reference.h5ad -g label --n-top-genes 50 -o x.h5ad", "--n-top-genes: This applies"),
         (f"annotate . {TOY} -o x.csv", "no matrix.mtx"),
-        ("annotate toy_query.h5ad -r nothing -o x.csv", "neither a file nor a published name"),
+        ("annotate toy_query.h5ad -r nothing -o x.csv", "neither a file nor a name. `scanpy-scmap references` lists"),
         ("annotate toy_query.h5ad -r toy_reference.h5ad -o x.csv", "--groupby: toy_reference needs a column"),
         ("index toy_reference.h5ad -g kind -o x.h5ad", "no column 'kind'. Choose from: 'label'"),
         (f"{ANNOTATE} -o x.xlsx", "must end in"),

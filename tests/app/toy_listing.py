@@ -7,20 +7,20 @@ import os
 import sys
 
 from scanpy_scmap._app.cli import main
-from scanpy_scmap.datasets import _references
+from scanpy_scmap._files import published as listing
 
 NAME = "yan"
 CHECKSUM_VARIABLE = "TOY_TABLE_SHA256"
-_published = _references.list_references
+_published = listing.published_tables
 
 
-def list_references():
+def published_tables():
     references = _published()
     references.loc[NAME, "sha256"] = os.environ[CHECKSUM_VARIABLE]
     return references
 
 
 if __name__ in ("__main__", "__mp_main__"):
-    _references.list_references = list_references
+    listing.published_tables = published_tables
 if __name__ == "__main__":
     sys.exit(main())

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import scanpy_scmap as scm
-from scanpy_scmap.datasets import _references
+from scanpy_scmap._files import published as listing
 from tests.helpers import dataset, indexed, projected, shared_file, without_advice
 from tests.studies import stand_in
 
@@ -25,7 +25,7 @@ def cache(tmp_path, monkeypatch):
     """An empty cache, and in place of the real address a port that refuses connections."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(_references, "SOURCE", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setattr(listing, "SOURCE", f"http://127.0.0.1:{closed.getsockname()[1]}")
         monkeypatch.delenv("SCANPY_SCMAP_MIRROR", raising=False)
         monkeypatch.setenv("SCANPY_SCMAP_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -55,8 +55,8 @@ def served(tmp_path):
 @pytest.fixture
 def mirror(tmp_path, served, monkeypatch):  # noqa: ARG001
     """Serves a small table, which the listing takes for the published one."""
-    listed = scm.datasets.list_references().assign(sha256=hashlib.sha256(TABLE).hexdigest())
-    monkeypatch.setattr(_references, "list_references", lambda: listed)
+    listed = listing.published_tables().assign(sha256=hashlib.sha256(TABLE).hexdigest())
+    monkeypatch.setattr(listing, "published_tables", lambda: listed)
     with serving(tmp_path / "served") as address:
         yield address
 
@@ -69,14 +69,14 @@ def published(monkeypatch):
 
 
 def test_the_listing_is_complete():
-    references = scm.datasets.list_references()
+    references = listing.published_tables()
     assert references.index.is_unique
     assert references["collection"].value_counts().to_dict() == {"han2018": 39, "zeisel2018": 19, "scmap": 17}
     assert (references != "").all(axis=None)
 
 
 def test_each_listed_file_has_a_name_and_a_checksum_of_its_own():
-    references = scm.datasets.list_references()
+    references = listing.published_tables()
     assert references["path"].str.rpartition("/")[2].is_unique  # the cache is one folder
     assert references["sha256"].is_unique
     assert references["sha256"].str.fullmatch("[0-9a-f]{64}").all()
@@ -86,8 +86,8 @@ def test_each_listed_file_has_a_name_and_a_checksum_of_its_own():
 def test_a_download_reads_as_pandas_reads_it_and_labels_another_study(served, monkeypatch):
     table = scm.get.centroids(indexed(stand_in("pancreas_baron"), n_top_genes=500))
     table.assign(unassigned=1.0).to_csv(served, quoting=csv.QUOTE_NONNUMERIC, float_format="%.6f")
-    listed = scm.datasets.list_references().assign(sha256=hashlib.sha256(served.read_bytes()).hexdigest())
-    monkeypatch.setattr(_references, "list_references", lambda: listed)
+    listed = listing.published_tables().assign(sha256=hashlib.sha256(served.read_bytes()).hexdigest())
+    monkeypatch.setattr(listing, "published_tables", lambda: listed)
     with serving(served.parents[PATH.count("/")]) as address:
         index = scm.datasets.reference("muraro", mirror=address)
     table = pd.read_csv(served, index_col=0).drop(columns="unassigned")
@@ -101,7 +101,7 @@ def test_a_download_reads_as_pandas_reads_it_and_labels_another_study(served, mo
 def test_the_listing_equals_the_manifest():
     columns = ["path", "collection", "sha256", "bytes"]
     manifest = pd.read_csv(shared_file("published", "manifest.csv"))
-    assert sorted(scm.datasets.list_references()[columns].to_numpy().tolist()) == sorted(
+    assert sorted(listing.published_tables()[columns].to_numpy().tolist()) == sorted(
         manifest[columns].to_numpy().tolist()
     )
 
@@ -154,7 +154,7 @@ def test_an_unknown_name_gets_suggestions(name, hint):
 
 @pytest.mark.usefixtures("published")
 def test_every_copy_at_hand_reads_as_pandas_reads_it():
-    references = scm.datasets.list_references()
+    references = listing.published_tables()
     at_hand = {
         name: file for name, path in references["path"].items() if (file := shared_file("published") / path).exists()
     }

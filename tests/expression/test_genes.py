@@ -110,7 +110,7 @@ def test_genes_that_the_query_lacks_are_not_zeros(query, reference):
 
 def test_mouse_against_human(query, expected):
     reference = indexed(renamed(dataset("toy_reference"), lambda s: f"Gene{s[1:]}"))
-    with pytest.warns(scm.ScmapWarning, match="query's genes look human and the reference's look mouse"):
+    with pytest.warns(scm.ScmapWarning, match="query's genes are in upper case and the reference's capitalised"):
         assert_same_labels(projected(renamed(query, lambda s: f"GENE{s[1:]}"), reference), expected)
 
 

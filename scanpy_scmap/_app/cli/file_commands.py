@@ -18,6 +18,7 @@ from scanpy_scmap._arguments import DROPOUT_SELECTORS
 from scanpy_scmap._files.cell_tables import read_pairs
 from scanpy_scmap._files.formats import stem
 from scanpy_scmap._files.h5ad_output import write_h5ad
+from scanpy_scmap._files.named import is_named, suggestions
 from scanpy_scmap._files.writing import TABLE_ENDINGS, check_output, write_page, write_table
 from scanpy_scmap._messages import logger
 
@@ -95,19 +96,24 @@ def _request(args: Namespace) -> Request:
         args.batch,
         args.clusters,
         names,
+        args.orthologues,
     )
 
 
 def _references(args: Namespace) -> tuple[ReferenceRequest, ...]:
     described = getattr(args, "of_reference", {})
+    if described and not args.reference:
+        raise ValueError(
+            "Options such as --groupby describe a --reference, and none is given. Add one, or leave them out."
+        )
     columns = {options["groupby"] for options in described.values() if "groupby" in options}
     shared_column = columns.pop() if len(columns) == 1 else ()
     references = []
-    for place, text in enumerate(args.reference):
+    for place, text in enumerate(args.reference or ()):
         options = described.get(place, {})
         name, path = _name_and_path(text)
         if path is None and options.keys() - {"groupby"}:
-            raise ValueError(f"{name} is a published reference, which takes no options on how to read it.")
+            raise ValueError(f"{name} is a ready-made reference, which takes no options on how to read it.")
         source = None if path is None else InputFile.of(path, options)
         references.append(
             ReferenceRequest(name, source, options.get("groupby", shared_column), "centroid_table" in options)
@@ -116,24 +122,23 @@ def _references(args: Namespace) -> tuple[ReferenceRequest, ...]:
 
 
 def _name_and_path(text: str) -> tuple[str, Path | None]:
-    """What `[NAME=]REF` means. A file comes before a published reference of the same name."""
+    """What `[NAME=]REF` means. A file comes before a ready-made reference of the same name."""
     if Path(text).exists():
         return stem(Path(text).absolute().name), Path(text)
     name, _, path = text.partition("=")
     if name and path and Path(path).exists():
         return name, Path(path)
-    if text.lower() not in scm.datasets.list_references().index:
-        raise FileNotFoundError(
-            f"The reference {path or text} is neither a file nor a published name. "
-            "`scanpy-scmap references` lists those."
-        )
+    if not is_named(text):
+        raise FileNotFoundError(f"The reference {path or text} is neither a file nor a name. {suggestions(text)}")
     return text.lower(), None
 
 
 def _check_outputs(args: Namespace, request: Request) -> None:
     sources = [request.query, *(reference.source for reference in request.references if reference.source)]
     inputs = [path for source in sources for path in source.paths]
-    inputs += [Path(table) for table in (args.hierarchy, args.names) if table and Path(table).exists()]
+    inputs += [
+        Path(table) for table in (args.hierarchy, args.names, args.orthologues) if table and Path(table).exists()
+    ]
     for path in args.output:
         check_output(path, (*TABLE_ENDINGS, ".h5ad"), inputs, force=args.force)
     if args.report is not None:

@@ -36,6 +36,9 @@ CONTROLS = {
     "batch": "--batch",
     "hierarchy": "--hierarchy",
     "names": "--names",
+    "orthologues": "--orthologues",
+    "datasets.list_references()": "`scanpy-scmap references`",
+    "tl.annotate(adata, reference, groupby)": "--reference FILE --groupby COLUMN",
     "genes_in": "its --genes-in",
 }
 _FILES = "h5ad, zarr, h5mu, loom, rds, RData, 10x HDF5, a 10x or STARsolo folder, or a CSV or TSV table"
@@ -61,14 +64,14 @@ class _OfReference(argparse.Action):
 
 def build_parser() -> argparse.ArgumentParser:
     """The parser of the whole command."""
-    parser = _Parser(prog=PROGRAM, description="Label single cells from an annotated reference.")
+    parser = _Parser(prog=PROGRAM, description="Label single cells, and say unassigned where nothing fits.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, title="commands", metavar="COMMAND")
     for name, add_options, purpose in (
-        ("annotate", _annotate, "label a query's cells from one or more references"),
+        ("annotate", _annotate, "label a query's cells, from built-in references or your own"),
         ("index", _index, "reduce labelled cells to a small index, to save or share"),
         ("features", _features, "select informative genes"),
-        ("references", _references, "list the published references"),
+        ("references", _references, "list the built-in and the published references"),
         ("demo", _demo, "label the blood cells that ship with scanpy, offline"),
         ("serve", _serve, "open the web page"),
     ):
@@ -82,14 +85,15 @@ def build_parser() -> argparse.ArgumentParser:
 def _annotate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("query", type=Path, metavar="QUERY", help=_FILES)
-    add("-r", "--reference", action="append", required=True, metavar="[NAME=]REF",
-        help="labelled cells, a saved index or a published name; may repeat")  # fmt: skip
+    add("-r", "--reference", action="append", metavar="[NAME=]REF",
+        help="labelled cells, a saved index or a name; may repeat (default: a built-in one that fits)")  # fmt: skip
     add("-o", "--output", type=Path, action="append", required=True, metavar="OUT",
         help="a table of labels (.csv, .tsv) or the annotated query (.h5ad); may repeat")  # fmt: skip
     add("--report", type=Path, metavar="HTML", help="also write a self-contained report")
     _indexing(parser, "default: markers, or what a saved index holds")
     add("--threshold", type=_number(float, -1, 1), metavar="X", help="the similarity from which a cell is assigned")
     add("--names", type=Path, metavar="FILE", help="a table of several references' type names and their common names")
+    add("--orthologues", type=Path, metavar="FILE", help="a table of the query's genes and the reference's")
     add("--min-genes", type=_number(int, 0), metavar="N", help="refuse to label from fewer shared genes (default: 50)")
     _running(parser)
 

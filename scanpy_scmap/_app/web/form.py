@@ -29,8 +29,6 @@ def read_form(form: MultiDict[str, str], service: Service) -> tuple[Request, lis
         references.insert(
             0, ReferenceRequest(stem(uploads["reference"].name), source, tuple(filter(None, form.getlist("groupby"))))
         )
-    if not references:
-        raise InputError("reference", "Upload a reference, or tick a ready-made one below.")
     request = Request(
         uploads["query"].name,
         _source(form, uploads, "query"),

@@ -27,7 +27,12 @@ from .limits import GB, USE_THE_COMMAND
 
 Announce = Callable[[str], object]
 
-_CONTROLS = {"tl.annotate": f"the method {METHODS['markers']!r}", "names": "the command's option --names"}
+_CONTROLS = {
+    "tl.annotate": f"the method {METHODS['markers']!r}",
+    "names": "the command's option --names",
+    "orthologues": "the command's option --orthologues",
+    "tl.annotate(adata, reference, groupby)": "the form's second step",
+}
 
 
 def inspect_upload(announce: Announce, path: Path, field: str, unpacked_gb: float) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from scanpy_scmap._expression.scale import Scale, UnusableMatrixError, confirms,
 from scanpy_scmap._messages import logger
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Array, Csr, Positions, Vector
+from scanpy_scmap._version import __version__
 
 _BYTES_PER_VALUE = 12
 _DENSE_VALUES = 2**24
@@ -97,7 +98,15 @@ def index_from_table(
     )  # fmt: skip
     indexed_scale = Scale("log", 2.0, target_sum=size, typical_total=size, largest=float(centroids.max()))
     types = as_text(table.columns)
-    return Index("centroids", genes, types, default_colors(len(types)), indexed_scale, {"centroids": centroids.copy()})
+    return Index(
+        "centroids",
+        genes,
+        types,
+        default_colors(len(types)),
+        indexed_scale,
+        {"centroids": centroids.copy()},
+        about={"version": __version__},
+    )
 
 
 def log_base_of(values: Vector, scale: ScaleName | None, log_base: float | None) -> float | None:

@@ -57,17 +57,18 @@ class Calls:
     counts: Floats
     """Zero for a cell without signal."""
     groups: Levels | None
+    is_outsider: Flags
 
     @classmethod
-    def of(cls, log_posteriors: Floats, counts: Floats, groups: Levels | None) -> Calls:
+    def of(cls, log_posteriors: Floats, counts: Floats, reference: SharedReference) -> Calls:
         """From cells x types."""
         probabilities, nearest = probabilities_of(log_posteriors), log_posteriors.argmax(axis=1)
-        leads, seconds = lead(log_posteriors, nearest)
+        (leads, seconds), groups = lead(log_posteriors, nearest), reference.groups
         own = probabilities.max(axis=1, keepdims=True), leads[:, None]
         shares, leads = (
             own if groups is None else map(np.hstack, zip(own, groups.shares(probabilities, nearest), strict=True))
         )
-        return cls(probabilities, nearest, seconds, shares, leads, counts, groups)
+        return cls(probabilities, nearest, seconds, shares, leads, counts, groups, reference.is_outsider[nearest])
 
     def measures(self, which: Positions | slice = slice(None)) -> Measures:
         """The log odds of the `call`, and the `depth` of the cell, up to where more counts add nothing."""
@@ -90,7 +91,8 @@ class Calls:
             is_group[:, 1:] = self.groups.tree.paths[self.nearest] != self.nearest[:, None]
         nearest, seconds = (np.where(has_signal, types, -1).astype(np.int32) for types in (self.nearest, self.seconds))
         confidence = np.where(is_split, confidence / 2, confidence)
-        similarity, confidence = (np.where(has_signal[:, None], p, np.nan) for p in (similarity, confidence))
+        is_held = np.where(has_signal, ~self.is_outsider, np.nan).astype(np.float32)[:, None]
+        similarity, confidence = (p * is_held for p in (similarity, confidence))
         is_clear = ~is_split & (self.leads >= np.log(np.where(is_group, LEAST_GROUP_ODDS, LEAST_ODDS)))
 
         per_cell: dict[str, Array] = {"runner_up": seconds[:, None]}
@@ -137,7 +139,7 @@ class PlainModel:
     def classify(self, levels: Rows) -> tuple[Floats, Calls]:
         """From cells on the markers: their log-likelihoods and calls."""
         log_likelihoods = self.reference.log_likelihoods(logged(levels))
-        return log_likelihoods, Calls.of(log_likelihoods, depths(levels, self.reference.total), self.reference.groups)
+        return log_likelihoods, Calls.of(log_likelihoods, depths(levels, self.reference.total), self.reference)
 
     def judge(self, cells: Block, calls: Calls, which: Positions, same_tissue: float = 1) -> tuple[Floats, Floats]:
         """Cells x nodes of similarity and of confidence for some cells, each on its own evidence."""
@@ -225,7 +227,7 @@ class AdaptedModel:
         nearest, distances = self._anchors.nearest(places)
         counts = depths(levels, self.reference.total)
         counts *= (energies > 0) & ~self._soup.is_empty(levels, counts)
-        calls = Calls.of(log_likelihoods + self._log_priors[nearest], counts, self.reference.groups)
+        calls = Calls.of(log_likelihoods + self._log_priors[nearest], counts, self.reference)
 
         hosts, is_anchor, in_reach = self._anchors.hosts(places, calls.nearest, nearest, distances)
         # The sample's components are blind to a population that it lacks, which shows as a faint match instead.

@@ -58,6 +58,7 @@ class SharedReference:
         """The markers first."""
         moments = zip(log_means[:, self.compared], variances[:, self.compared], strict=True)
         self._genes, self.tree = index.genes, index.hierarchy
+        self.is_outsider = np.isin(np.arange(len(index.types)), index.outsiders)
         self._leeways = (LEEWAY * np.sqrt(np.maximum([excess_variances(*own) for own in moments], 0))).astype(
             np.float32
         )

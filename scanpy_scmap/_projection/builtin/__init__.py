@@ -1,0 +1,1 @@
+"""The references that ship with the package, and the choice among them."""
