@@ -161,6 +161,7 @@ class _Pairing:
         genes, targets = map(np.flatnonzero, self._is_free)
         rows, is_former = gene_table(ours).rows(self.query.take(genes))
         their_rows, theirs_is_former = gene_table(theirs).rows(self.reference.take(targets))
+        their_rows[[str(name).endswith(_PAR_Y) for name in as_text(self.reference.names)[targets]]] = -1
         if ours != theirs:
             pairs = orthologue_pairs()
             best = pairs[pairs[theirs].isin(their_rows)].drop_duplicates(ours)

@@ -25,7 +25,7 @@ from .result import MIXED, Projection
 
 LEAST_LEAD = 1.5
 """A label needs this many times as much evidence for it as against it."""
-PUBLISHED = {"centroids": (-4.2, 4.9), "cells": (-1.1, 1.1)}
+PUBLISHED = {"centroids": (-4.0, 4.7), "cells": (-1.0, 1.1)}
 """The log odds that a published method's label is right: an intercept, and a weight for the similarity.
 
 `python -m benchmarks.combined` fits them.

@@ -100,7 +100,7 @@ def test_own_files_and_a_ticked_index(page, query, reference, tmp_path):
     page.get_by_role("checkbox", name="shelved").check()
     page.get_by_text("Published with scmap").click()
     page.get_by_role("searchbox").fill("human pancreas")
-    expect(page.locator("#published .tick:visible")).to_have_count(4)
+    expect(page.locator("#published .tick:visible")).to_have_count(5)
     page.locator("#method").select_option("centroids")
     page.locator("#threshold").fill("0.6")
     look(page, "filled")

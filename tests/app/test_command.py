@@ -14,6 +14,7 @@ from PIL import Image
 import scanpy_scmap as scm
 from scanpy_scmap._app import annotation
 from scanpy_scmap._app.cli import main
+from scanpy_scmap._app.example import example_cells
 from scanpy_scmap._files import published as listing
 from scanpy_scmap._files import stores
 from tests.app import files, toy_listing
@@ -240,7 +241,9 @@ def test_a_real_published_reference():
 
 def test_the_listing_of_references(capsys):
     run("references")
-    assert len(capsys.readouterr().out.splitlines()) == 76
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.split()[0] for line in lines[1:] if line[0] != " "] == scm.datasets.list_references().index.tolist()
+    assert (lines[1].split()[0], "naive CD4 T cell" in lines[2]) == ("human-blood", True)
     run("references Muraro")
     assert capsys.readouterr().out.splitlines()[1].split()[:3] == ["muraro", "human", "pancreas"]
 
@@ -425,6 +428,20 @@ def test_common_names_from_a_table(refusal):
     assert "both 'A' and 'B' beside 'A1'" in refusal("annotate query.h5ad -r atlas.h5ad --names names.csv -o x.csv")
 
 
+def test_without_a_reference(refusal, capsys):
+    cells = example_cells().raw.to_adata()
+    cells.to_df().T.to_csv("cells.csv")
+    expected = scm.tl.annotate(cells, out=True)
+    for reference in ("", "-r human-blood"):
+        labels = labels_of(f"cells.csv {reference} --report report.html")
+        assert (labels["scmap_label"].to_numpy() == expected["scmap_label"].to_numpy()).mean() > 0.99
+        assert "<h3>human-blood</h3>" in Path("report.html").read_text()
+    assert set(labels_of("toy_query.h5ad --report report.html")["scmap_label"]) == {"unassigned"}
+    assert "--reference FILE --groupby COLUMN, or a table of --orthologues" in capsys.readouterr().err
+    assert "describe a --reference" in refusal("annotate cells.csv -g label -o x.csv")
+    assert "marker models" in refusal("annotate cells.csv --method cells -o x.csv")
+
+
 def test_quiet_drops_the_notes_for_that_run_only(caplog):
     run(f"{ANNOTATE} -o quiet.csv --quiet")
     assert not caplog.messages
@@ -443,11 +460,8 @@ def test_help_imports_nothing_slow():
 
 def test_the_demo(capsys, refusal):
     run("demo")
-    scores = re.findall(
-        r"^(Published scmap|tl.annotate) +([\d.]+) +([\d.]+)% +([\d.]+)%$", capsys.readouterr().out, re.M
-    )
-    published, ours = scores
-    assert float(ours[3]) > max(float(published[3]), 50)
+    counts = dict(re.findall(r"^ *(\S.*?) +(\d+)$", capsys.readouterr().out, re.M))
+    assert int(counts["unassigned"]) < 70 < int(counts["B-lineage cell"]) < 110
     with Image.open("scmap_demo.png") as figure:
         assert figure.width > 1500
     run("demo")

@@ -101,7 +101,6 @@ def test_a_real_published_reference(server):
     [
         ({"query": ""}, "query", "Choose a file"),
         ({"query": "unknown"}, "query", "expired"),
-        ({"reference": ""}, "reference", "Upload a reference"),
         ({"groupby": ""}, "groupby", "Choose from: 'label'"),
         ({"threshold": "70"}, "threshold", "from 0 to 1"),
         ({"threshold": "nan"}, "threshold", "from 0 to 1"),

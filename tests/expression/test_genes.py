@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import scanpy_scmap as scm
+from scanpy_scmap._expression import species
 from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._expression.matching import match_genes
 from tests.helpers import assert_same_labels, dataset, dense, indexed, logged, projected
@@ -55,6 +56,65 @@ def test_naming_the_symbol_column(query, reference, expected):
     assert_same_labels(projected(query, reference, gene_symbols="target"), expected)
     with pytest.raises(KeyError, match=r"'targets' is not a column of \.var.*'target'"):
         scm.tl.project(query, reference, gene_symbols="targets")
+
+
+HUMAN, MOUSE = ["CD3D", "MS4A1", "NKG7", "TP53"], ["Cd3d", "Ms4a1", "Nkg7", "Trp53"]
+
+
+@pytest.mark.parametrize(
+    ("query", "reference", "expected", "rule"),
+    [
+        (["IGJ", "SEPT7"], ["JCHAIN", "SEPTIN7"], [0, 1], "former symbol"),
+        (["JCHAIN"], ["IGJ"], [0], "former symbol"),
+        (["HLA.DRA", "Spec_g1"], ["HLA-DRA", "Spec-g1"], [0, 1], "punctuation"),
+        (["GRCh38_ACTB", "GRCh38-CD4"], ["ACTB", "CD4"], [0, 1], "symbol"),
+        (["CD99", "CD99_PAR_Y"], ["CD99"], [0, 0], "copy"),
+    ],
+)
+def test_each_rule_is_counted(query, reference, expected, rule):
+    match = match_genes(*(Genes.of(pd.DataFrame(index=names + HUMAN))[0] for names in (query, reference)))
+    assert match.targets[: len(query)].tolist() == expected
+    assert sum(match.rules.values()) == len(query) + len(HUMAN)
+    assert set(match.rules) == {"name", rule}
+
+
+def test_a_former_symbol_displaces_no_current_one():
+    assert "IGJ" not in pairs(["IGJ", "JCHAIN", *HUMAN], ["JCHAIN", "CD4", *HUMAN])
+    assert "SELP" not in pairs(["SELP", *HUMAN], ["SELENOP", *HUMAN])
+
+
+def test_ids_against_symbols():
+    ids = ["ENSG00000167286.9", "GRCh38_ENSG00000132465", "ENSG00000002586.20", "ENSG00000002586.20_PAR_Y"]
+    assert list(pairs(ids, ["IGJ", "CD99", *HUMAN]).values()) == ["CD3D", "IGJ", "CD99", "CD99"]
+    assert pairs(["CD3D", "CD99"], ids) == {"CD3D": ids[0], "CD99": ids[2]}
+
+
+def test_mouse_and_human_go_by_orthologues():
+    found = pairs([*MOUSE, "Ins1", "Ins2", "H2-Ea", "mm10___Actb"], [*HUMAN, "INS", "HLA-DRA", "ACTB"])
+    assert list(found.values()) == [*HUMAN, "INS", "INS", "HLA-DRA", "ACTB"]
+    assert pairs([*HUMAN, "INS"], [*MOUSE, "Ins1", "Ins2"]) == dict(zip([*HUMAN, "INS"], [*MOUSE, "Ins2"], strict=True))
+
+
+@pytest.mark.parametrize("pattern", ["FBgn{:07}", "WBGene{:08}"])
+def test_other_species_ids_in_a_column(query, expected, pattern):
+    reference = indexed(renamed(dataset("toy_reference"), lambda s: pattern.format(int(s[1:]))))
+    assert_same_labels(
+        projected(renamed(query, str, gene_ids=lambda s: pattern.format(int(s[1:]))), reference), expected
+    )
+
+
+def test_the_published_methods_keep_to_rs_genes_while_most_match():
+    query, reference = (Genes.of(pd.DataFrame(index=[name, *HUMAN]))[0] for name in ("IGJ", "JCHAIN"))
+    assert match_genes(query, reference, as_in_r=True).targets[0] == -1
+
+
+def test_equal_names_need_no_table(query, monkeypatch, caplog):
+    monkeypatch.setattr(species, "gene_table", None)
+    scm.tl.annotate(query, query, "label")
+    assert query.uns["scmap"]["genes"]["rules"] == {"name": query.n_vars}
+    monkeypatch.undo()
+    scm.tl.annotate(renamed(query, lambda s: f"hg19_{s}"), query, "label")
+    assert f"matched ({query.n_vars} by symbol)" in caplog.messages[-1]
 
 
 def test_exact_matches_win():

@@ -1,5 +1,7 @@
 """Real data and their stand-ins, prepared as users prepare them."""
 
+from contextlib import nullcontext
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -124,6 +126,9 @@ def test_studies_joined_outwardly(study):
 def test_human_on_mouse(study):
     with without_advice():
         reference = indexed(study("embryo_deng"), n_top_genes=500)
-    with pytest.warns(scm.ScmapWarning) as caught:
-        scm.tl.project(study("embryo_yan"), reference)
-    assert "query's genes look human and the reference's look mouse" in str(caught[0].message)
+    query = study("embryo_yan")
+    # The stand-ins' genes are made up, so no table knows them.
+    with pytest.warns(scm.ScmapWarning, match="letter case alone") if study is stand_in else nullcontext():
+        scm.tl.project(query, reference)
+    rules = query.uns["scmap"]["genes"]["rules"]
+    assert max(rules, key=rules.get) == ("letter case" if study is stand_in else "orthologue")
