@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from ._messages import listing
+from ._messages import control, listing
 
 ScaleName = Literal["counts", "linear", "log"]
 IndexKind = Literal["centroids", "cells", "markers"]
@@ -49,9 +49,9 @@ def check_scale(scale: object, log_base: object, target_sum: object) -> None:
         raise ValueError(f"scale={scale!r} is unknown. Choose 'counts', 'linear' or 'log'.")
     for name, value, floor in (("log_base", log_base, 1), ("target_sum", target_sum, 0)):
         if value is not None and not (isinstance(value, Real) and floor < float(value) < math.inf):
-            raise ValueError(f"{name}={value!r} must be a number above {floor}.")
+            raise ValueError(f"{control(name, value)} must be a number above {floor}.")
     if log_base is not None and scale not in (None, "log"):
-        raise ValueError(f"log_base applies to log values, but scale={scale!r}. Pass one or the other.")
+        raise ValueError(f"{control('log_base')} applies to log values, not to {control('scale', scale)}. Keep one.")
 
 
 def by_name(argument: str, value: Any, names: list[str], default: Any = None) -> dict[str, Any]:

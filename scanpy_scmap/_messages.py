@@ -14,6 +14,8 @@ from pathlib import Path
 _PACKAGE_FOLDER = str(Path(__file__).parent)
 _prefix = ContextVar("prefix", default="")
 _controls: ContextVar[Mapping[str, str]] = ContextVar("controls")
+_side = ContextVar("side", default="")
+_OF_A_MATRIX = ("use", "scale", "log_base", "gene_symbols", "genes_in")
 
 
 class ScmapWarning(UserWarning):
@@ -62,9 +64,24 @@ def prefixed(prefix: str) -> Iterator[None]:
         _prefix.reset(token)
 
 
-def control(python_name: str) -> str:
+def control(python_name: str, value: object = None) -> str:
     """What advice should call a function or an argument: its option in the command, or its field on the page."""
-    return _controls.get({}).get(python_name, python_name)
+    name = _side.get() + python_name if python_name in _OF_A_MATRIX else python_name
+    own = _controls.get({}).get(name)
+    if value is None:
+        return own or name
+    shown = f"{value:.3g}" if isinstance(value, float) else repr(value)
+    return f"{name}={shown}" if own is None else f"{own} {shown}"
+
+
+@contextmanager
+def advising_on_reference() -> Iterator[None]:
+    """Have `control` name the reference's arguments in place of the query's, in this thread."""
+    token = _side.set("reference_")
+    try:
+        yield
+    finally:
+        _side.reset(token)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from scanpy_scmap._expression.species import with_symbols
 from scanpy_scmap._types import Flags, Positions
 
 from .read import InputOptions, read_expression
-from .slots import field_name
+from .slots import field_name, write_record
 from .stored_projection import StoredProjection, read_projection, refuse_without_reference, stored_array
 
 
@@ -85,3 +85,8 @@ def read_query(
         rows = first_rows(query.genes.names, pd.Index(learned["query_genes"], dtype=object))
         symbols[rows[rows >= 0]] = learned["symbols"][rows >= 0]
     return replace(query, genes=with_symbols(replace(query.genes, symbols=symbols)))
+
+
+def forget_reference(adata: AnnData, key: str) -> None:
+    """Remove the reference's expression levels from the results under `key`. The labels can still be reassigned."""
+    write_record(adata, key, {}, remove=["learned"])

@@ -23,7 +23,7 @@ from scanpy_scmap._expression.labels import (
     default_colors,
     some_of_each,
 )
-from scanpy_scmap._messages import logger
+from scanpy_scmap._messages import control, logger
 from scanpy_scmap._types import Array, Names, Positions
 
 from .columns import column_name, in_memory
@@ -35,13 +35,15 @@ def read_labels(
 ) -> Labels:
     """Encode a column of `.obs` for the given cells. Missing labels, `unassigned` and `unknown` get no group."""
     if isinstance(groupby, str) and groupby not in adata.obs.columns and groupby in adata.var.columns:
-        raise KeyError(f"{groupby!r} is a column of .var, not of .obs. If the object is transposed, pass its .T.")
+        raise KeyError(
+            f"{groupby!r} is a column of .var, not of .obs. If the object is transposed, {control('pass its .T')}."
+        )
     name = column_name(adata.obs, groupby, axis="obs", argument="groupby")
     column = pd.Categorical(in_memory(adata.obs, name))
     if len(column.categories) > MOST_TYPES or _is_continuous(column.categories):
         raise ValueError(
             f".obs[{name!r}] has {len(column.categories):,} different values, and looks like measurements or cell "
-            f"names. Pass a column of cell types or clusters, with at most {MOST_TYPES:,} of them."
+            f"names. Choose a column of cell types or clusters, with at most {MOST_TYPES:,} of them."
         )
     names = as_text([as_name(category) for category in column.categories])
     codes = column.codes if cells is None else column.codes[cells]
@@ -50,7 +52,7 @@ def read_labels(
     rejected = np.array([_is_no_type(name) and not keep_unassigned for name in names], dtype=bool)
     kept = np.flatnonzero((sizes > 0) & ~blank & ~rejected)
     if not len(kept):
-        raise ValueError(f"No cell has a label in .obs[{name!r}]. Pass a column that holds cell types.")
+        raise ValueError(f"No cell has a label in .obs[{name!r}]. Choose a column that holds cell types.")
 
     recode = np.full(len(names) + 1, -1)
     recode[kept], types = pd.factorize(names[kept])  # 1 and "1" become one type

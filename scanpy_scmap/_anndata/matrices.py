@@ -12,7 +12,7 @@ from anndata import AnnData
 from scanpy_scmap._blocks.containers import open_source
 from scanpy_scmap._blocks.containers.stored_array import refuse_if_shortened
 from scanpy_scmap._blocks.matrix import Matrix
-from scanpy_scmap._messages import listing
+from scanpy_scmap._messages import control, listing
 from scanpy_scmap._types import Positions
 
 # Other layers, such as spliced or imputed values, look usable but are not what the user means.
@@ -57,7 +57,7 @@ def resolve_name(adata: AnnData, use: object) -> str:
     for candidate in (use, f"layers.{use}", use.removesuffix(".X")):
         if candidate in names:
             return candidate
-    raise KeyError(f"use={use!r} is not a matrix of this object. Choose from: {listing(names, 20)}.")
+    raise KeyError(f"{control('use', use)} is not a matrix of this object. Choose from: {listing(names, 20)}.")
 
 
 def var_of(adata: AnnData, name: str) -> pd.DataFrame:

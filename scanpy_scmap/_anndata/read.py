@@ -19,7 +19,7 @@ from scanpy_scmap._expression.expression import SAMPLE_CELLS, Expression, descri
 from scanpy_scmap._expression.genes import Genes, are_barcodes
 from scanpy_scmap._expression.non_genes import non_genes
 from scanpy_scmap._expression.scale import Scale, UnusableMatrixError, confirms, infer_scale
-from scanpy_scmap._messages import listing, logger
+from scanpy_scmap._messages import control, listing, logger
 from scanpy_scmap._types import Positions
 
 from .columns import resolve_mask, symbols_column
@@ -134,7 +134,7 @@ def _choose(
         return min(usable, key=itemgetter(0))[1]
     raise ValueError(
         f"The {role} has no usable expression matrix: {'; '.join(faults) or '.X is empty'}. Keep counts or "
-        "log-normalised values in .X, .raw or a layer, and name that matrix with use. This object has: "
+        f"log-normalised values in .X, .raw or a layer, and name that matrix with {control('use')}. This object has: "
         f"{', '.join(map(describe_matrix, matrix_names(adata))) or 'none'}."
     )
 
@@ -143,7 +143,7 @@ def _on_genes(matrix: Matrix, var: pd.DataFrame, role: str) -> tuple[Matrix, pd.
     if are_barcodes(var.index):
         raise ValueError(
             f"The {role} looks transposed: its var_names are cell barcodes ({listing(var.index, 3)}). "
-            "An AnnData has a row for each cell, so pass its .T."
+            f"An AnnData has a row for each cell, so {control('pass its .T')}."
         )
     is_gene = ~non_genes(var)
     return (matrix, var) if is_gene.all() else (matrix.take_columns(np.flatnonzero(is_gene)), var[is_gene])

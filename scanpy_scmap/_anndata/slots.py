@@ -13,7 +13,7 @@ from anndata.experimental.backed import Dataset2D
 from scanpy_scmap._arguments import INDEX_KINDS
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text, first_rows
-from scanpy_scmap._messages import listing
+from scanpy_scmap._messages import control, listing
 from scanpy_scmap._types import Array, Positions
 
 KEY = "scmap"
@@ -39,7 +39,9 @@ def check_writable(adata: AnnData, key: str) -> None:
     """Refuse before the work what could not be written after it, or would replace the user's own `.uns` entry."""
     check_name_and_view(adata, key)
     if not _is_ours(adata.uns.get(key, {})):
-        raise ValueError(f".uns[{key!r}] holds something else, which would be lost. Choose another key_added.")
+        raise ValueError(
+            f".uns[{key!r}] holds something else, which would be lost. {control('Choose another key_added')}."
+        )
 
 
 def check_name_and_view(adata: AnnData, key: str) -> None:

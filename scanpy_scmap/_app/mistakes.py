@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from scanpy_scmap._messages import ScmapWarning, logger, one_line
 
@@ -17,9 +18,11 @@ BAD_INPUT = (ValueError, KeyError, TypeError, OSError, MemoryError)
 class InputError(ValueError):
     """A mistake, and the option or form field that can put it right."""
 
-    def __init__(self, field: str, message: str) -> None:
+    def __init__(self, field: str, message: str, choices: Sequence[Mapping[str, Any]] = ()) -> None:
         super().__init__(message)
         self.field = field
+        self.choices = choices
+        """The columns that the message tells the user to choose from."""
 
 
 @contextmanager

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from anndata import AnnData
 
@@ -20,7 +19,8 @@ from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.hierarchies import with_hierarchy
 from scanpy_scmap._projection.index import Index
 
-from .inputs import group_columns, read_data
+from .columns import group_columns, holds_numbers
+from .inputs import read_data
 from .mistakes import InputError, reporting_to
 from .request import DEFAULT_METHOD, Indexing, InputFile, ReferenceRequest
 
@@ -29,26 +29,21 @@ from .request import DEFAULT_METHOD, Indexing, InputFile, ReferenceRequest
 class Prepared:
     """A reference that is ready to label cells."""
 
-    name: str
     index: AnnData
     features: AnnData | None = None
-    """Its dropout genes, without the cells."""
+    """The dropout genes that the index rests on, without the cells."""
     takes_n_top_genes: bool = False
-    """Whether genes were selected for it in this job."""
+    """Whether those were selected in this job."""
 
 
-def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: bool = False) -> Prepared:
-    """Fetch, read or build the index. `with_features` selects dropout genes even for a method that needs none."""
+def prepare(reference: ReferenceRequest, indexing: Indexing) -> Prepared:
+    """Fetch, read or build the index."""
     source = reference.source
     if source is None or reference.centroid_table:
         with reporting_to(reference.field):
             index = scm.datasets.reference(reference.name) if source is None else _read_centroids(source)
-        return Prepared(
-            reference.name,
-            _with_levels(
-                read_index(index, KEY, _stored_method(index, reference, indexing.method)), reference, indexing
-            ),
-        )
+        stored = read_index(index, KEY, _stored_method(index, reference, indexing.method))
+        return Prepared(_with_levels(stored, reference, indexing))
 
     data = read_data(source, reference.field)
     adata = data.adata
@@ -56,19 +51,18 @@ def prepare(reference: ReferenceRequest, indexing: Indexing, *, with_features: b
         with reporting_to(reference.field):  # from the file, which verifies its checksum
             _refuse_options(source, "indexed already")
             stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
-        return Prepared(
-            reference.name, _with_levels(stored, reference, indexing), selection_alone(adata, KEY, DROPOUT_SELECTORS)
-        )
+        return Prepared(_with_levels(stored, reference, indexing), _features(adata, stored.method))
 
-    _check_levels(indexing.method or DEFAULT_METHOD, reference.groupby, indexing)
-    columns = [_label_column(data, reference.name, reference.field, name) for name in reference.groupby or [None]]
-    groupby = columns if len(columns) > 1 else columns[0]
+    method = indexing.method or DEFAULT_METHOD
+    _check_levels(method, reference.groupby, indexing)
+    columns = [_label_column(data, reference, name) for name in reference.groupby or [None]]
     with reporting_to(reference.field, f"{reference.name}: "):
-        index = _build_index(adata, groupby, source, indexing)
-    by_markers = (indexing.method or DEFAULT_METHOD) == "markers"
-    if with_features and by_markers:
-        return Prepared(reference.name, index, dropout_genes(adata, source, indexing), takes_n_top_genes=True)
-    return Prepared(reference.name, index, selection_alone(adata, KEY, DROPOUT_SELECTORS), not by_markers)
+        index = _build_index(adata, columns if len(columns) > 1 else columns[0], source, indexing)
+    return Prepared(index, _features(adata, method), takes_n_top_genes=method != "markers")
+
+
+def _features(adata: AnnData, method: str) -> AnnData | None:
+    return None if method == "markers" else selection_alone(adata, KEY, DROPOUT_SELECTORS)
 
 
 def check_n_top_genes(indexing: Indexing, references: Iterable[Prepared]) -> None:
@@ -106,25 +100,13 @@ def has_cells(adata: AnnData) -> bool:
     return bool(matrix_names(adata))
 
 
-def dropout_genes(adata: AnnData, source: InputFile, indexing: Indexing) -> AnnData | None:
-    """A selection for the report to show; None for data that have no dropouts to fit, such as bulk samples."""
-    with suppress(ValueError):
-        _select_genes(adata, source, indexing)
-        return selection_alone(adata, KEY, DROPOUT_SELECTORS)
-    return None
-
-
-def _select_genes(adata: AnnData, source: InputFile, indexing: Indexing) -> None:
-    scm.pp.dropout_features(adata, n_top_genes=indexing.n_top_genes, n_jobs=indexing.n_jobs, **source.options)
-
-
 def _build_index(adata: AnnData, groupby: str | list[str], source: InputFile, indexing: Indexing) -> AnnData:
     method = indexing.method or DEFAULT_METHOD
     options = source.options | {"n_jobs": indexing.n_jobs, "out": True}
     if method == "markers":
         options["hierarchy"] = indexing.hierarchy
     else:
-        _select_genes(adata, source, indexing)
+        scm.pp.dropout_features(adata, n_top_genes=indexing.n_top_genes, n_jobs=indexing.n_jobs, **source.options)
     return getattr(scm.tl, f"index_{method}")(adata, groupby, **options)
 
 
@@ -139,21 +121,33 @@ def _stored_method(adata: AnnData, reference: ReferenceRequest, method: str | No
     return method or (DEFAULT_METHOD if DEFAULT_METHOD in held else held[0])
 
 
-def _label_column(data: OpenFile, reference: str, field: str, column: str | None) -> str:
-    obs, wanted = data.adata.obs, data.column(column)
+def _label_column(data: OpenFile, reference: ReferenceRequest, wanted: str | None) -> str:
+    name, groups = _column_meant(data, reference, wanted), group_columns(data.adata.obs)
+    usable = {column.name: column for column in groups if reference.allows_numbers or not column.is_numbers}
+    if name is None:
+        cause = "needs a column of cell types" if wanted is None else f"has no column {wanted!r}"
+    elif not holds_numbers(data.adata.obs[name]):
+        return name
+    elif reference.allows_numbers:
+        warn(f"{name!r} of {reference.name} holds numbers, so the labels are numbers too, and no cell types.")
+        return name
+    else:
+        cause = f"has numbers in {name!r}, not names of cell types"
+    if not usable:
+        raise InputError(f"{reference.field}-labels", f"{reference.name} {cause}. Add a table of cell names and types.")
+    message = f"{reference.name} {cause}. Choose from: {listing(usable, 20)}."
+    raise InputError(reference.groupby_field, message, [asdict(column) for column in usable.values()])
+
+
+def _column_meant(data: OpenFile, reference: ReferenceRequest, name: str | None) -> str | None:
+    obs, wanted = data.adata.obs, data.column(name)
     if wanted is not None and wanted in obs.columns:
         return wanted
     if wanted is not None and len(alike := [name for name in obs.columns if name.lower() == wanted.lower()]) == 1:
         return alike[0]
-    if len(data.label_columns) == 1:
-        [only] = data.label_columns.values()
-        if wanted is not None:  # it may have been meant for another reference
-            warn(f"{reference} has no column {wanted!r}. Its only labels, {only!r}, are used.")
-        return only
-    if not (candidates := group_columns(obs)):
-        raise InputError(
-            f"{field}-labels",
-            f"{reference} has no cell types of its own. Add a table with each cell's name and type.",
-        )
-    cause = "needs a column of cell types" if wanted is None else f"has no column {wanted!r}"
-    raise InputError("groupby", f"{reference} {cause}. Choose from: {listing(candidates, 20)}.")
+    if len(data.label_columns) != 1:
+        return None
+    [only] = data.label_columns.values()
+    if wanted is not None:  # it may have been meant for another reference
+        warn(f"{reference.name} has no column {wanted!r}. Its only labels, {only!r}, are used.")
+    return only

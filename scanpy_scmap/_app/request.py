@@ -13,6 +13,12 @@ METHODS = {
     "cells": "Nearest cells (scmap-cell)",
 }
 DEFAULT_METHOD = "markers"
+FOR_FILES = {
+    "pass its .T": "transpose it and save it again",
+    "Choose another key_added": "Rename that entry",
+    "Index fewer cells with max_cells_per_type or mask_obs": "Index fewer cells",
+}
+"""The advice for those who bring files, in place of that for Python."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,11 @@ class ReferenceRequest:
     centroid_table: bool = False
     field: str = "reference"
     """The option or form field that named it, for errors."""
+    groupby_field: str = "groupby"
+    allows_numbers: bool = True
+    """Whether numbered clusters may stand in for cell types."""
+    is_private: bool = False
+    """Whether its expression values must stay out of the results."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,6 @@ class Request:
     batch: str | None = None
     clusters: str | None = None
     """The query's own groups, which the report compares with the labels."""
-    names: Mapping[str, str] | None = None
-    """Common names for the types of several references."""
+    names: Path | None = None
+    """A table of common names for the types of several references."""
     orthologues: Path | None = None

@@ -9,7 +9,7 @@ import numpy as np
 
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Block, Rows
-from scanpy_scmap._messages import listing, logger
+from scanpy_scmap._messages import control, listing, logger
 from scanpy_scmap._types import Array, Vector
 
 from .expression import SAMPLE_CELLS, Conversion, Expression
@@ -89,7 +89,8 @@ def _refuse_unrecovered(expression: Expression, totals: Vector) -> None:
             f"This method needs counts, and they cannot be recovered from {expression}: in {len(failed):,} of "
             f"{len(totals):,} cells checked ({listing(names, 3)}), the values are not whole multiples of a count of 1. "
             "That is so for TPM, RPKM and corrected values, and after cutting genes away. Choose a matrix of counts "
-            "with use, or pass scale='counts' if these are fractional counts, which are then rounded up."
+            f"with {control('use')}, or set {control('scale', 'counts')} if these are fractional counts, which are "
+            "then rounded up."
         )
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from scanpy_scmap._blocks.matrix import Matrix, spread_sample
 from scanpy_scmap._blocks.rows import BadValueError, Block, Rows, Selection, Totals, positions_in
+from scanpy_scmap._messages import control
 from scanpy_scmap._types import Array, Positions, Vector
 
 from .genes import Genes
@@ -136,8 +137,8 @@ class Expression:
         if self.scale.is_undecided and not guess_base:
             raise ValueError(
                 f"This method needs un-logged values, but the scale of {describe_matrix(self.name)} cannot be told "
-                f"from its values (the largest is {self.scale.largest:.3g}). Pass log_base=2, 10 or np.e if they are "
-                "logs, scale='linear' if they are not, or choose a matrix of counts with use."
+                f"from its values (the largest is {self.scale.largest:.3g}). Set {control('log_base')} if they are "
+                f"logs, or {control('scale', 'linear')} if not, or choose a matrix of counts with {control('use')}."
             )
         return self._conversion(genes, from_base=self.scale.likely_base if self.scale.kind == "log" else None)
 
@@ -188,10 +189,10 @@ class Expression:
         if not math.isfinite(error.value):
             return (
                 f"{found} NaN and infinite values are no expression levels: remove those cells or genes, or choose "
-                "another matrix with use. If they come from concat(join='outer'), join with 'inner' or fill_value=0."
+                f"another matrix with {control('use')}. If an outer join left them, fill them with 0."
             )
         if error.value < 0:
-            return f"{found} Negative values come from scaling or correction: choose counts or log values with use."
+            return f"{found} Negative values come from scaling or correction: choose others with {control('use')}."
         return f"{found} That is too large for the log values in other cells: normalise all cells alike first."
 
 

@@ -62,7 +62,7 @@ class GeneMatch:
         else:
             remedy = (
                 "Check that both name their genes alike and are of one species, and that neither was cut to a few "
-                "genes. If the names are in a .var column, pass it as gene_symbols."
+                f"genes. If the names are in a .var column, name it with {control('gene_symbols')}."
             )
         raise ValueError(
             f"The query and the reference have only {n_usable:,} usable genes in common, of the index's "
@@ -78,10 +78,11 @@ def match_genes(query: Genes, reference: Genes, translated: Names | None = None,
     """
     for side, genes in (("query", query), ("reference", reference)):
         if genes.are_row_numbers and genes.symbols is None and genes.ensembl is None:
+            option = control("gene_symbols" if side == "query" else "reference_gene_symbols")
             raise ValueError(
                 f"The {side}'s var_names are row numbers ({listing(genes.names, 3)}), not gene names. "
-                "Set var_names to gene symbols or Ensembl ids, or pass the .var column with them as gene_symbols. "
-                "If the genes are in obs_names, the object is transposed: pass its .T."
+                f"Set var_names to gene symbols or Ensembl ids, or name their .var column with {option}. "
+                f"If the genes are in obs_names, the object is transposed: {control('pass its .T')}."
             )
     pairing = _Pairing(query, reference)
     if translated is not None:
@@ -113,7 +114,7 @@ def refuse_transposed(match: GeneMatch, cells: pd.Index[str]) -> None:
         if sum(str(name).upper() in labels for name in cells) > max(2 * len(match.found), 10):
             raise ValueError(
                 f"The query looks transposed: its obs_names ({listing(cells, 3)}) are the reference's genes. "
-                "An AnnData has a row for each cell, so pass its .T."
+                f"An AnnData has a row for each cell, so {control('pass its .T')}."
             )
 
 

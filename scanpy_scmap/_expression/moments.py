@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Block, Rows
+from scanpy_scmap._messages import control
 from scanpy_scmap._types import Array, Csr, Positions, Vector
 
 from .expression import Expression
@@ -81,7 +82,7 @@ def gene_moments(expression: Expression, conversion: Callable[[Block], Rows], *,
     if moments.n_cells < 2:
         raise ValueError(
             f"Genes are compared across cells, but only {moments.n_cells} of {expression.n_obs:,} in {expression} "
-            "hold any expression. Check use, mask_obs and the filters applied so far."
+            f"hold any expression. Check {control('use')}, and the filters applied so far."
         )
     return moments
 

@@ -10,6 +10,7 @@ import numpy as np
 from scanpy_scmap._arguments import ScaleName
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._messages import control
 from scanpy_scmap._types import Array, Flags, Vector
 
 LARGEST_LOG = 30.0
@@ -97,8 +98,8 @@ def confirms(sample: Rows, stated: Scale) -> bool:
     else:
         fits = found.kind != "log" or (found.is_undecided and stated.kind == "linear")
     if not fits:
-        claim = f"log_base={stated.log_base:.3g}" if stated.log_base else f"scale={stated.kind!r}"
-        remedy = " (if they are no logs, pass scale='linear')" * found.is_undecided
+        claim = control("log_base", stated.log_base) if stated.log_base else control("scale", stated.kind)
+        remedy = f" (if they are no logs, set {control('scale', 'linear')})" * found.is_undecided
         raise UnusableMatrixError(f"holds {found}, which {claim} does not fit{remedy}")
     return found.kind == stated.kind
 

@@ -62,6 +62,6 @@ def genes_with_some_zeros(statistics: GeneStatistics, allowed: Flags, n_cells: i
         raise ValueError(
             "Dropout-based selection needs genes that are zero in some cells and not in others, and found "
             f"{genes.sum()} in {n_cells:,} cells. Bulk and imputed data have no such zeros: use "
-            f"{control('tl.annotate')}, which needs no selection, or pass your own genes to tl.index_centroids as mask."
+            f"{control('tl.annotate')}, which needs no selection."
         )
     return genes

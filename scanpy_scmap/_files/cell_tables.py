@@ -17,10 +17,12 @@ from scanpy_scmap._expression.genes import Genes, as_text
 from scanpy_scmap._expression.matching import match_genes
 from scanpy_scmap._messages import listing, logger, warn
 
+from .formats import known_format, naming_damage
 from .tables import read_numbers, read_text
 
 _MISSING = ("", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL")
-_CLEAR_LEAD = 5
+_NOT_IN_R = r"[^\w.]"
+_CLEAR_LEAD, _MOST_COLUMNS = 5, 10
 # In a single column, only its wording tells the header below a title from one label too many.
 _MOST_TITLE_LINES = 10
 _LABEL_HEADING = re.compile(r"(cell[_. ]?)?(type|label|cluster|annotation|ident|class)s?", re.IGNORECASE)
@@ -51,6 +53,19 @@ def read_cell_table(
     x, obs, var = (table.values.T.tocsr(), columns, rows) if genes_in == "rows" else (table.values, rows, columns)
     logger.info("Read %s cells from %s, with the genes in %s.", f"{len(obs):,}", path.name, genes_in)
     return AnnData(x, obs=_storable(obs), var=_storable(var))
+
+
+def read_label_file(path: Path) -> pd.DataFrame:
+    """A table of labels as text. From R, a named vector or factor, or a data frame."""
+    if known_format(path.name) == "R data":
+        from .r_cells import read_r_labels  # its parser is slow to import
+
+        with naming_damage(path.name, "R data"):
+            return read_r_labels(path)
+    table = read_text(path)
+    if len(table) == 1 and table.shape[1] > _MOST_COLUMNS:  # a named vector that was written as one row
+        return pd.DataFrame({"": table.columns, "label": table.iloc[0].to_numpy()}, dtype=object)
+    return table
 
 
 def attach_labels(adata: AnnData, labels: pd.DataFrame) -> dict[str, str]:
@@ -118,7 +133,21 @@ def _n_matching(genes: Genes, known_genes: Sequence[Genes]) -> int:
 
 def _n_named(labels: pd.DataFrame, cells: pd.Index[str]) -> list[int]:
     """How many of the cells each column names."""
-    return [int(cells.isin([heading, *column]).sum()) for heading, column in labels.items()]
+    return [int(cells.isin(_respelt([heading, *column], cells)).sum()) for heading, column in labels.items()]
+
+
+def _respelt(names: Sequence[str], cells: pd.Index[str]) -> pd.Index[str]:
+    """The names as the cells have them, where R's `make.names` has changed one side: `AAAC.1` is `AAAC-1`."""
+    given = pd.Index(names, dtype=object)
+    is_odd, free = ~given.isin(cells), cells[~cells.isin(given)].astype(object)
+    if not (is_odd.any() and len(free)):
+        return given
+    odd, plain = (
+        own.str.replace(_NOT_IN_R, ".", regex=True).str.replace(r"^X(?=\d)", "", regex=True) for own in (given, free)
+    )
+    is_distinct = ~plain.duplicated(keep=False)
+    places = plain[is_distinct].get_indexer(odd)
+    return given.where(~is_odd | (places < 0), np.append(free[is_distinct], "")[places])
 
 
 def _by_name(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
@@ -128,10 +157,11 @@ def _by_name(labels: pd.DataFrame, cells: pd.Index[str]) -> pd.DataFrame:
         raise ValueError(
             f"The labels name none of the cells. Labels: {listing(labels.iloc[:, 0], 3)}. Cells: {listing(cells, 3)}."
         )
-    if labels.columns[place] in cells:
+    if _respelt([labels.columns[place]], cells)[0] in cells:
         labels = _with_header_as_row(labels)
     headings = np.delete(as_text(labels.columns), place)
     labels = labels.set_axis(column_names(labels), axis=1)
+    labels[labels.columns[place]] = _respelt(labels.iloc[:, place].tolist(), cells).to_numpy()
     labels = labels[labels.iloc[:, place].isin(cells)].drop_duplicates().set_index(labels.columns[place])
     labels.columns = [
         heading if storable_name(heading) == name else name

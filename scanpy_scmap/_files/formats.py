@@ -17,7 +17,7 @@ _FILES |= {kind + packing: "R data" for kind in (".rds", ".rdata", ".rda", ".rob
 _FILES |= {table + packing: "table" for table in (".csv", ".tsv", ".txt") for packing in ("", ".gz")}
 _ZARR_MARKS = ("zarr.json", ".zgroup")
 # GEO puts the sample's name before each of these.
-_TEN_X_PARTS = {
+TEN_X_PARTS = {
     "matrix.mtx": re.compile(r"\.mtx(\.gz)?$", re.IGNORECASE),
     "features.tsv": re.compile(r"(features|genes)\.tsv(\.gz)?$", re.IGNORECASE),
     "barcodes.tsv": re.compile(r"barcodes\.tsv(\.gz)?$", re.IGNORECASE),
@@ -45,10 +45,15 @@ def stem(name: str) -> str:
     return name[: len(name) - len(ending(name))] or name
 
 
+def known_format(name: str) -> Format | None:
+    """The kind of a single file, if it can be read."""
+    return _FILES.get(ending(name))
+
+
 def file_format(name: str) -> Format:
-    """The kind of a single file."""
-    if ending(name) in _FILES:
-        return _FILES[ending(name)]
+    """The same, or an error."""
+    if kind := known_format(name):
+        return kind
     if ten_x_part(name) == "matrix.mtx":
         raise ValueError(f"{name} needs the features.tsv and barcodes.tsv that came with it. Give all three together.")
     raise ValueError(
@@ -72,7 +77,7 @@ def is_zarr(path: Path) -> bool:
 
 def ten_x_part(name: str) -> str | None:
     """Which of a 10x matrix's three files this is, if any."""
-    return next((part for part, pattern in _TEN_X_PARTS.items() if pattern.search(name)), None)
+    return next((part for part, pattern in TEN_X_PARTS.items() if pattern.search(name)), None)
 
 
 def ten_x_files(folder: Path) -> list[Path]:
@@ -86,14 +91,14 @@ def ten_x_files(folder: Path) -> list[Path]:
             if below:
                 return ten_x_files(below[0])
     files: list[Path] = []
-    for part in _TEN_X_PARTS:
+    for part in TEN_X_PARTS:
         # A file that was unpacked beside its .gz counts once.
         found = {path.name.removesuffix(".gz"): path for path in visible if ten_x_part(path.name) == part}
         # STARsolo adds matrices that include the reads which map to several genes.
         found = {name: path for name, path in found.items() if not name.startswith("UniqueAndMult")}
         if len(found) != 1:
             raise ValueError(
-                f"A 10x matrix needs one each of {', '.join(_TEN_X_PARTS)}, gzipped or not, "
+                f"A 10x matrix needs one each of {', '.join(TEN_X_PARTS)}, gzipped or not, "
                 f"but {folder.name} has {len(found) or 'no'} {part}."
             )
         files += found.values()

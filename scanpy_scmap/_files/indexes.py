@@ -48,7 +48,7 @@ def read_index_file(path: str | os.PathLike[str], key: str, method: str | None, 
     if read_record(holder, key, index.method).get("checksum") not in (None, checksum(index)):
         raise ValueError(
             f"{path} is damaged: its index differs from the one that was written. Copy or build it again. "
-            "If you edited the index on purpose, pass it through get.index before you save it."
+            "An index that was edited in Python must pass through get.index before it is saved."
         )
     return index
 

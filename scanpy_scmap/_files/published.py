@@ -7,6 +7,8 @@ from dataclasses import replace
 from importlib.resources import as_file, files
 from typing import TYPE_CHECKING
 
+from scanpy_scmap._messages import control
+
 from .tables import read_text
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from scanpy_scmap._projection.index import Index
 
 SOURCE = "https://raw.githubusercontent.com/hemberg-lab/scmap-shiny/afbe588bf3b287197f544fa46a4d70f6f12a8c8c"
+BY_HAND = "Get the file another way and save it as {file}, or set SCANPY_SCMAP_MIRROR to a copy of the repository."
 
 
 def published_tables() -> pd.DataFrame:
@@ -34,9 +37,9 @@ def published_index(name: str, cache_dir: str | os.PathLike[str] | None = None, 
 
     entry, base = published_tables().loc[name], mirror or os.environ.get("SCANPY_SCMAP_MIRROR") or SOURCE
     if not str(base).startswith(("http://", "https://")):
-        raise ValueError(f"The mirror {base!r} is no http(s) address. For a folder of the files, pass cache_dir.")
+        raise ValueError(f"The mirror {base!r} is no http(s) address. For a folder, set SCANPY_SCMAP_CACHE.")
     url = f"{base.rstrip('/')}/{entry['path']}"
-    table, var = read_centroid_table(cached_download(name, url, entry["sha256"], cache_dir))
+    table, var = read_centroid_table(cached_download(name, url, entry["sha256"], cache_dir, control(BY_HAND)))
     # The authors' logs are all to base 2, which medians do not show.
     is_linear = table.max(axis=None) > LARGEST_LOG or (table % 1 == 0).all(axis=None)
     index = index_from_table(table, *Genes.of(var), base=None if is_linear else 2)

@@ -43,6 +43,23 @@ def read_r_file(path: Path) -> tuple[AnnData, bool]:
     return _from_matrix(value, objects.values()), True
 
 
+def read_r_labels(path: Path) -> pd.DataFrame:
+    """The file's one vector, factor or data frame as text, after a column of its names if it has any."""
+    objects = list(read_objects(path).values())
+    if len(objects) != 1 or not (objects[0].kind == "data.frame" or objects[0].column() is not None):
+        raise UnsupportedError(
+            f"objects of the class {listing(value.kind for value in objects)}",
+            "In R, save one named vector, factor or data frame of labels with saveRDS.",
+        )
+    [value] = objects
+    is_frame = value.kind == "data.frame"
+    members, names = (value.members, value.dimnames[0]) if is_frame else ({"label": value}, value["names"].text)
+    columns = {"": names} if len(names) else {}
+    columns |= {name: values for name, member in members.items() if (values := member.column()) is not None}
+    table = pd.DataFrame(columns)
+    return table.astype(str).astype(object).mask(table.isna(), "")
+
+
 def _from_matrix(matrix: RValue, others: Iterable[RValue]) -> AnnData:
     """A data frame that was saved beside it, and names all its cells, describes them."""
     adata = _cells_of(matrix)

@@ -126,8 +126,8 @@ def _records(texts: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 
 def _tidy(name: str) -> str:
-    """A name without the padding and the spelling of accents that differ between programs."""
-    return unicodedata.normalize("NFC", name.strip().strip("\0"))
+    """A name without the padding, the kind of space and the spelling of accents that differ between programs."""
+    return unicodedata.normalize("NFC", name.strip().strip("\0").replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _find_separator(texts: list[str], *, of_numbers: bool) -> str:

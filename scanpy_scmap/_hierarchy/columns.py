@@ -53,7 +53,7 @@ def _refuse_finest_first(levels: Sequence[Labels], lineages: list[Lineage], size
         decided = pairs.drop("", level=1, errors="ignore").groupby(level=0).max().sum()
         if len(lower.types) < len(upper.types) and decided > (1 - STRAY_SHARE / 2) * sizes.sum():
             raise ValueError(
-                f"groupby goes from coarse to fine, but {lower.column!r} ({listing(lower.types, 3)}) groups the labels "
+                f"Levels go from coarse to fine, but {lower.column!r} ({listing(lower.types, 3)}) groups the labels "
                 f"of {upper.column!r} ({listing(upper.types, 3)}). Put it first."
             )
 

@@ -28,15 +28,16 @@ _ADVICE = {
 }
 
 
-def warn_if_mostly_unassigned(reasons: NDArray[np.int8], method: str) -> None:
-    """Say why, when more than half of the cells got no label."""
+def unassigned_advice(reasons: NDArray[np.int8], method: str) -> str | None:
+    """Why more than half of the cells got no label, if that is so."""
     counts = np.bincount(reasons[reasons >= 0], minlength=len(REASONS))
-    if counts.sum() > len(reasons) / 2:
-        reason = REASONS[counts.argmax()]
-        warn(
-            f"{counts.sum() / len(reasons):.0%} of the cells are unassigned, most often for the reason {reason!r}. "
-            f"{_ADVICE[reason]}{'' if reason == 'no_signal' else _other_method(method)}"
-        )
+    if counts.sum() <= len(reasons) / 2:
+        return None
+    reason = REASONS[counts.argmax()]
+    return (
+        f"{counts.sum() / len(reasons):.0%} of the cells are unassigned, most often for the reason {reason!r}. "
+        f"{_ADVICE[reason]}{'' if reason == 'no_signal' else _other_method(method)}"
+    )
 
 
 def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: Labels) -> None:
@@ -78,6 +79,6 @@ def _other_method(method: str) -> str:
     if method == "markers":
         return ""
     return (
-        " The published method also rejects good cells across protocols, and on shallow counts unless they are"
-        f" normalised to their own depth (target_sum): try {control('tl.annotate')}."
+        " The published method also rejects good cells across protocols, and on shallow counts: "
+        f"try {control('tl.annotate')}."
     )

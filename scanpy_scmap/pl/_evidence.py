@@ -150,7 +150,9 @@ def _expectations(
     for row in range(len(rows.names)):
         cells = np.flatnonzero(rows.codes == row)
         witness = best_witness(witnesses, stored, cells) if witnesses else None
-        nearest = cells[:0] if witness is None else witness.nearest[cells]
+        givers = stored.table["reference"].array[cells] if stored.references and rows.has_type[row] else None
+        is_silent = witness is None or (givers is not None and not (givers == witness.name).any())
+        nearest = cells[:0] if witness is None or is_silent else witness.nearest[cells]
         found.append(
             Expected(levels[witness.name], nearest[nearest >= 0]) if witness and (nearest >= 0).any() else None
         )

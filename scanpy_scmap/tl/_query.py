@@ -20,8 +20,8 @@ from scanpy_scmap._anndata.slots import check_writable, field_name
 from scanpy_scmap._arguments import UNNAMED
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import Genes, as_text, bare_id
-from scanpy_scmap._messages import control, listing, logger
-from scanpy_scmap._projection.checks import warn_if_mostly_unassigned
+from scanpy_scmap._messages import control, listing, logger, warn
+from scanpy_scmap._projection.checks import unassigned_advice
 from scanpy_scmap._projection.engine import Reference, project_on
 from scanpy_scmap._projection.labelling import Settings
 from scanpy_scmap._projection.result import Projection
@@ -81,8 +81,8 @@ class Query:
                 f"\n{name}: genes matched{by}." for name, (_, own) in parts.items() if (by := _by_rule(own))
             )
         logger.info("Labelled %s cells from %s%s", f"{self.expression.n_obs:,}", self.expression, outcome)
-        if len(projection.types):
-            warn_if_mostly_unassigned(projection.reasons, projection.method)
+        if len(projection.types) and (advice := unassigned_advice(projection.reasons, projection.method)):
+            warn(advice)
         fields[0].record.update(entries)
         return self._finish(fields)
 

@@ -24,7 +24,7 @@ from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import UNASSIGNED, as_name
 from scanpy_scmap._files.indexes import methods_in_file, read_index_file
 from scanpy_scmap._files.named import is_named, named_index, suggestions
-from scanpy_scmap._messages import control, listing
+from scanpy_scmap._messages import advising_on_reference, control, listing
 from scanpy_scmap._projection.builtin.library import builtin_index
 from scanpy_scmap._projection.engine import Reference, about_reference
 from scanpy_scmap._projection.hierarchies import check_hierarchy, with_hierarchy
@@ -50,10 +50,11 @@ class Learning:
 
     def index(self, adata: AnnData, groupby: Any) -> Index:
         """The marker index of these cells."""
-        expression = read_expression(adata, self.options, role="reference")
-        labels, tree = read_types(adata, groupby, expression.cells)
-        check_hierarchy(self.hierarchy, tree)
-        index = marker_index(adata, *labelled_cells(expression, labels), tree, self.mask, self.rng)
+        with advising_on_reference():
+            expression = read_expression(adata, self.options, role="reference")
+            labels, tree = read_types(adata, groupby, expression.cells)
+            check_hierarchy(self.hierarchy, tree)
+            index = marker_index(adata, *labelled_cells(expression, labels), tree, self.mask, self.rng)
         return replace(index, about=about_cells(adata, index.genes))
 
     def refuse_unused(self, why: str, **others: Any) -> None:

@@ -59,9 +59,13 @@ def mirror(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(mirror, tmp_path_factory):  # noqa: ARG001
-    """`scanpy-scmap serve`, with small limits and one index in its folder."""
-    shelf = tmp_path_factory.mktemp("shelf")
-    scm.get.index(indexed(dataset("toy_reference"))).write_h5ad(shelf / "shelved.h5ad")
+    """`scanpy-scmap serve`, with small limits and references of every kind in its folder."""
+    shelf, cells = tmp_path_factory.mktemp("shelf"), dataset("toy_reference")
+    cells.write_h5ad(shelf / "atlas.h5ad")
+    scm.tl.index_markers(cells, "label", out=True).write_h5ad(shelf / "zeta_markers.h5ad")
+    scm.get.index(indexed(cells)).write_h5ad(shelf / "shelved.h5ad")
+    scm.get.centroids(cells).to_csv(shelf / "atlas.csv")
+    (shelf / "damaged.h5ad").write_text("no HDF5")
     options = ["--references", shelf, "--upload-gb", "0.01", "--unpacked-gb", "0.05"]
     with serving(tmp_path_factory.mktemp("server"), *options, module=toy_listing.__name__) as running:
         yield running

@@ -48,6 +48,10 @@ def labels_of(arguments):
     return read_labels("labels.csv")
 
 
+def text_of(report):
+    return " ".join(re.sub("<[^>]+>", " ", Path(report).read_text("utf-8")).split())
+
+
 @pytest.fixture
 def refusal(capsys):
     """Runs a command that must fail with one line and leave no file, and returns the line."""
@@ -206,7 +210,7 @@ def test_a_published_reference_comes_from_the_mirror(query, mirror, monkeypatch)
     monkeypatch.setattr(listing, "published_tables", toy_listing.published_tables)
     labels = labels_of(f"toy_query.h5ad -r {toy_listing.NAME} --threshold 0.3 --report report.html")
     assert_same_labels(labels, scm.tl.project(query, scm.read_centroids(mirror.toy_table), threshold=0.3, out=True))
-    assert "Dropout genes of the query" in Path("report.html").read_text("utf-8")
+    assert "dropout genes" not in Path("report.html").read_text("utf-8")
 
 
 def test_advice_names_options_in_the_command_and_functions_in_python(query, reference, refusal, capsys):
@@ -236,7 +240,7 @@ def test_a_real_published_reference():
     shutil.copy(shared_file("data", "pancreas_baron.h5ad"), "baron.h5ad")
     expected = scm.tl.project(dataset("pancreas_baron"), scm.datasets.reference("muraro"), threshold=0.3, out=True)
     assert_same_labels(labels_of("baron.h5ad -r muraro --threshold 0.3 --report report.html"), expected)
-    assert "Dropout genes of the query" in Path("report.html").read_text("utf-8")
+    assert "dropout genes" not in Path("report.html").read_text("utf-8")
 
 
 def test_the_listing_of_references(capsys):
@@ -299,16 +303,35 @@ def test_the_report(query, expected):
     query[expected["scmap_nearest"] != "beta"].copy().write_h5ad("q.h5ad")
     labels = labels_of(f"q.h5ad {TOY} --report report.html")
     page = Path("report.html").read_text("utf-8")
-    text = " ".join(re.sub("<[^>]+>", " ", page).split())
+    text = text_of("report.html")
     for column in ("scmap_label", "scmap_reason"):
         for name, n in labels[column].value_counts().items():
             assert f"{name} {n} {n / len(labels):.1%}" in text
-    assert "Types that got no cell beta" in text
+    assert "Types that got no cell (1) beta" in text
     genes = indexed(dataset("toy_reference"), n_top_genes=None).var.query("scmap_feature").sort_values("scmap_rank")
     assert f"Genes matched {genes.index.isin(query.var_names).sum()} of {len(genes)}" in text
     assert " ".join(genes.index[:10]) in text
-    assert page.count('src="data:image/png') == 3
-    assert not re.search(r'(src|href)="(?!data:)|url\(|<script', page)
+    for plot in ("Dot plot of each label", "Sankey", "zeros against its mean", "similarity"):
+        assert re.search(f'<img src="data:image/png[^"]+" alt="[^"]*{plot}', page)
+    assert not re.search(r'(src|href)="(?!data:|#)|url\(|<script', page)
+
+
+def test_the_report_of_a_streamed_query_is_that_of_a_loaded_one(monkeypatch):
+    example_cells().write_h5ad("cells.h5ad")
+    run("annotate cells.h5ad -o once.h5ad")
+    run("annotate once.h5ad -o loaded.csv --report loaded.html")
+    monkeypatch.setattr(stores, "STREAM_FROM_BYTES", 0)
+    run("annotate once.h5ad -o streamed.csv --report streamed.html")
+    loaded, streamed = (text_of(f"{name}.html").partition("Made on")[0] for name in ("loaded", "streamed"))
+    assert "Map of the cells" in loaded
+    assert streamed == loaded
+
+
+def test_numbers_serve_as_types_with_a_warning(reference, capsys):
+    reference.obs["cluster"] = reference.obs["label"].cat.codes
+    reference.write_h5ad("numbered.h5ad")
+    run("annotate toy_query.h5ad -r numbered.h5ad -g cluster -o x.csv")
+    assert "'cluster' of numbered holds numbers" in capsys.readouterr().err
 
 
 def test_names_stay_text(tmp_path):
@@ -413,9 +436,7 @@ def test_levels_from_columns_and_from_a_table(relatives):
         assert_same_labels(labels, relatives.obs)
         assert labels["scmap_level"].tolist() == relatives.obs["scmap_level"].tolist()
     run("annotate query.h5ad -r tree.h5ad -o out.h5ad --report report.html")
-    assert re.search(
-        r'class="group">A</th>\s*<td class="number">30</td>\s*<td class="number">110<', Path("report.html").read_text()
-    )
+    assert "A 30 with no finer label 110 47.8%" in text_of("report.html")
 
 
 @pytest.mark.usefixtures("relatives")
@@ -425,7 +446,9 @@ def test_common_names_from_a_table(refusal):
     assert set(labels["scmap_label"][:80]) == {"A"}
     assert (labels["scmap_agreement"][:80] == 1).all()
     Path("names.csv").write_text("name,common name\nA1,A\nA1,B\n")
-    assert "both 'A' and 'B' beside 'A1'" in refusal("annotate query.h5ad -r atlas.h5ad --names names.csv -o x.csv")
+    one = "annotate query.h5ad -o x.csv --names names.csv -r atlas.h5ad"
+    assert "both 'A' and 'B' beside 'A1'" in refusal(f"{one} -r atlas.h5ad")
+    assert "--names: This joins the types of several" in refusal(one)
 
 
 def test_without_a_reference(refusal, capsys):

@@ -7,21 +7,25 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import anndata as ad
 import h5py
+import pandas as pd
 import pytest
 
 import scanpy_scmap as scm
+from scanpy_scmap._app.cli import parser
 from scanpy_scmap._app.mistakes import InputError
 from scanpy_scmap._app.web import service
+from scanpy_scmap._app.web.controls import CONTROLS
 from scanpy_scmap._app.web.limits import Limits
 from scanpy_scmap._app.web.tasks import Tasks
 from tests.app import files, toy_listing
 from tests.app.files import QUERY, REFERENCE, read_labels
 from tests.app.serving import serving
-from tests.helpers import DATA, assert_same_labels, dataset, projected, shared_file
+from tests.helpers import DATA, assert_same_labels, dataset, dense, projected, shared_file, with_matrix
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through the fork server")
 
@@ -30,7 +34,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds the workers
 def toy(server):
     """A form that works."""
     query, reference = server.upload("query", QUERY), server.upload("reference", REFERENCE)
-    assert reference["columns"] == ["label"]
+    assert [column["name"] for column in reference["columns"]] == ["label"]
     return {"query": query["id"], "reference": reference["id"], "groupby": "label", "method": "centroids"}
 
 
@@ -85,7 +89,7 @@ def test_a_published_reference_comes_from_the_mirror(server, toy, query, mirror)
 def test_advice_names_the_method_as_the_page_does(server, toy):
     job = server.run(**toy, threshold="0,99")
     page = html.unescape(server.get(f"/results/{job['id']}").text)
-    assert "try the method 'Marker model'." in page
+    assert "try the method “Marker model”." in page
     assert "tl.annotate" not in page
     assert re.search(r'<option value="markers"[^>]*>Marker model', server.get("/").text)
 
@@ -104,6 +108,11 @@ def test_a_real_published_reference(server):
         ({"groupby": ""}, "groupby", "Choose from: 'label'"),
         ({"threshold": "70"}, "threshold", "from 0 to 1"),
         ({"threshold": "nan"}, "threshold", "from 0 to 1"),
+        ({"min-genes": "many"}, "min-genes", "whole number"),
+        ({"coarse": "label"}, "coarse", "Choose a coarser one"),
+        ({"ready": "folder:atlas.h5ad"}, "groupby:atlas.h5ad", "Choose from: 'label'"),
+        ({"ready": "folder:damaged.h5ad"}, "ready", "damaged.h5ad cannot be read"),
+        ({"ready": "published:tasic"}, "ready", "Untick it, or try again later"),
         ({"method": "svm"}, "method", "Choose one of"),
         ({"ready": "folder:../shelved.h5ad"}, "ready", "no longer offered"),
         ({"ready": "folder:shelved.h5ad", "method": "cells"}, "method", "indexed for the method 'centroids'"),
@@ -113,6 +122,106 @@ def test_errors_name_their_field(server, toy, change, field, message):
     job = server.run(**toy | change)
     assert (job["state"], job["field"]) == ("failed", field)
     assert message in job["error"]
+    assert str(server.folder.parent) not in job["error"]
+
+
+def _with_other_genes(cells):
+    cells.var_names = [f"other{n}" for n in range(cells.n_vars)]
+    return cells
+
+
+@pytest.mark.parametrize(
+    ("field", "spoil", "choices", "control"),
+    [
+        ("query", None, {"min-genes": "5000"}, "“Fewest shared genes”"),
+        ("query", None, {"query-scale": "log"}, "“The values are”"),
+        ("query", None, {"query-scale": "counts", "query-log-base": "2"}, "“Base of the logs”"),
+        ("query", None, {"batch": "label"}, "“Samples”"),
+        ("query", _with_other_genes, {}, "“Gene names”"),
+        ("query", lambda cells: cells.T, {}, "transpose it and save it again"),
+        ("query", lambda cells: with_matrix(cells, dense(cells.X) - 1.5), {}, "with “Matrix”"),
+        ("reference", lambda cells: with_matrix(cells, dense(cells.X) - 1.5), {}, "the reference's “Matrix”"),
+    ],
+)
+def test_errors_name_a_control_of_the_page(server, toy, tmp_path, field, spoil, choices, control):
+    if spoil:
+        spoil(dataset(f"toy_{field}")).write_h5ad(tmp_path / "cells.h5ad")
+        choices = {field: server.upload(field, tmp_path / "cells.h5ad")["id"]}
+    error = server.run(**toy | choices)["error"]
+    assert control in error
+    assert not re.search(r"\b[a-z]+_[a-z]+\b|\w=|\b(tl|pp)\.", error.replace("toy_", ""))
+    assert all(f">{label}" in server.get("/").text for label in re.findall("“(.+?)”", error))
+
+
+def test_every_control_that_advice_names_has_a_name_outside_python():
+    source = "".join(path.read_text("utf-8") for path in Path(scm.__file__).parent.rglob("*.py"))
+    named = {name for _, name in re.findall(r"""\bcontrol\((['"])(.+?)\1""", source)}
+    assert len(named) > 10
+    assert named <= CONTROLS.keys() & parser.CONTROLS.keys()
+
+
+def test_no_download_holds_the_values_of_the_servers_references(server, toy, tmp_path):
+    def arrays_of(**form):
+        job = server.run(query=toy["query"], **form)
+        (tmp_path / "out.h5ad").write_bytes(server.get(f"/results/{job['id']}/annotated.h5ad").content)
+        sizes = []
+        with h5py.File(tmp_path / "out.h5ad") as file:
+            for name in ("uns", "var", "varm"):
+                file[name].visititems(lambda _, own: sizes.append(own.size) if _holds_floats(own) else None)
+        return max(sizes), "zeros against its mean" in server.get(f"/results/{job['id']}/report.html").text
+
+    assert arrays_of(reference=toy["reference"], groupby="label")[0] > 100
+    assert arrays_of(**{name: toy[name] for name in ("reference", "groupby", "method")})[1]
+    cells = {"ready": "folder:atlas.h5ad", "groupby:atlas.h5ad": "label"}
+    for form in (cells | {"method": "cells"}, cells | {"ready": ["folder:atlas.h5ad", "folder:zeta_markers.h5ad"]}):
+        largest, has_curve = arrays_of(**form)
+        assert largest < 10
+        assert not has_curve
+
+
+def _holds_floats(element):
+    return isinstance(element, h5py.Dataset) and element.dtype.kind == "f"
+
+
+def test_another_threshold_for_each_method(server, toy, query, reference):
+    first = server.run(query=toy["query"], ready=["folder:shelved.h5ad", "folder:zeta_markers.h5ad"])
+    assert first["thresholds"] == {"centroids": 0.7, "markers": 0.5}
+    moved = server.post(f"/results/{first['id']}/threshold", data={"markers": "1"}, allow_redirects=False)
+    second = server.wait(server.get(moved.headers["Location"].replace("results", "tasks")).json())
+    assert second["thresholds"] == {"centroids": 0.7, "markers": 1}
+    labels = labels_of(server, second)
+    assert set(labels["scmap_zeta_markers_label"]) == {"unassigned"}
+    assert labels["scmap_label"].tolist() == projected(query, reference)["scmap_label"].tolist()
+    assert server.post(f"/results/{first['id']}/threshold", data={"markers": "2"}).status_code == 400
+
+
+def test_common_names_and_orthologues_from_tables(server, toy, query, tmp_path):
+    pd.Series(query.var_names, renamed := _with_other_genes(query.copy()).var_names).to_csv(tmp_path / "genes.csv")
+    query.var_names = renamed
+    query.write_h5ad(tmp_path / "fish.h5ad")
+    (tmp_path / "names.csv").write_text("alpha,islet\nbeta,islet\n")
+    job = server.run(
+        query=server.upload("query", tmp_path / "fish.h5ad")["id"],
+        orthologues=server.upload("orthologues", tmp_path / "genes.csv")["id"],
+        names=server.upload("names", tmp_path / "names.csv")["id"],
+        ready=["folder:shelved.h5ad", "folder:zeta_markers.h5ad"],
+    )
+    islets = labels_of(server, job)["scmap_label"][query.obs["label"].isin(["alpha", "beta"]).to_numpy()]
+    assert (islets == "islet").mean() > 0.9
+
+
+@on_linux
+def test_waiting_and_running_jobs_can_be_cancelled(server, toy, mirror):
+    mirror.open.clear()
+    forms = [{"query": toy["query"], "ready": "published:xin", "min_genes": n} for n in range(Limits.workers + 1)]
+    *running, waiting = jobs = [server.start(**form) for form in forms]
+    assert all(mirror.called.acquire(timeout=120) for _ in running)
+    assert [server.start(**form)["id"] for form in forms] == [job["id"] for job in jobs]
+    for job in (waiting, *running):
+        server.post(f"/results/{job['id']}/cancel")
+        assert server.wait(job)["error"] == "The job was cancelled."
+    assert not server.workers()
+    mirror.open.set()
 
 
 def test_twenty_simultaneous_uploads(server, tmp_path):
@@ -131,7 +240,7 @@ def test_twenty_simultaneous_uploads(server, tmp_path):
 @on_linux
 def test_workers_are_bounded_and_may_die(server, toy, mirror):
     mirror.open.clear()
-    stuck = [server.start(query=toy["query"], ready="published:xin") for _ in range(Limits.workers)]
+    stuck = [server.start(query=toy["query"], ready="published:xin", min_genes=n) for n in range(Limits.workers)]
     assert all(mirror.called.acquire(timeout=120) for _ in stuck)
     queued = server.start(**toy)
     assert "Waiting for a free worker" in server.get(f"/results/{queued['id']}").text
@@ -248,12 +357,13 @@ def test_file_names_stay_text(server):
     assert disposition.endswith("filename*=UTF-8''%3Cb%3E%CE%B1%3B%20x%3Dy_labels.csv")
 
 
-def test_results_can_be_deleted(server):
-    before = set(server.stored_files())
-    job = server.run(query=server.upload("query", QUERY)["id"], ready="folder:shelved.h5ad")
+def test_deleting_a_result_deletes_every_copy_of_its_cells(server):
+    before, query = set(server.stored_files()), server.upload("query", QUERY)["id"]
+    jobs = [server.run(query=query, ready="folder:shelved.h5ad", threshold=threshold) for threshold in (0.5, 0.6)]
+    assert "1 other result for" in server.get(f"/results/{jobs[0]['id']}/delete").text
     assert set(server.stored_files()) > before
-    server.post(f"/results/{job['id']}/delete")
-    assert server.get(f"/results/{job['id']}").status_code == 404
+    server.post(f"/results/{jobs[0]['id']}/delete")
+    assert [server.get(f"/results/{job['id']}").status_code for job in jobs] == [404, 404]
     assert set(server.stored_files()) == before
 
 
@@ -275,14 +385,14 @@ def _until(condition):
 @pytest.mark.parametrize(("limit", "message"), [("memory_gb", "needed over"), ("job_minutes", "ran for over")])
 def test_a_job_past_its_limit_is_stopped(limit, message):
     with closing(service.Service(Limits(**{limit: 1e-9}))) as running:
-        task = running.example("query")
+        task = running.example()
         _until(lambda: task.state == "failed")
         assert message in task.status()["error"]
 
 
 def test_files_expire():
     with closing(service.Service(Limits(keep_hours=0.3 / 3600))) as running:
-        task = running.example("query")
+        task = running.example()
         _until(lambda: not task.folder.exists())
         assert task.state == "done"
         assert running.tasks.get(task.token) is None
@@ -293,13 +403,13 @@ def test_the_queue_is_bounded(monkeypatch):
     with closing(service.Service(Limits())) as running:
         running.tasks.create("query", "waiting.h5ad")
         with pytest.raises(InputError, match="too many jobs"):
-            running.example("query")
+            running.example()
 
 
 def test_a_nearly_full_disk_takes_no_more_work(monkeypatch):
     monkeypatch.setattr(Tasks, "free_bytes", Limits().request_bytes)
     with closing(service.Service(Limits())) as running, pytest.raises(InputError, match="disk is nearly full"):
-        running.example("query")
+        running.example()
 
 
 def test_a_deleted_upload_stays_until_the_job_that_reads_it_ends():
@@ -311,3 +421,13 @@ def test_a_deleted_upload_stays_until_the_job_that_reads_it_ends():
         job.succeed({})
         tasks.sweep()
         assert (upload.folder.exists(), job.folder.exists()) == (False, True)
+
+
+def test_an_upload_lives_on_from_its_last_use(monkeypatch):
+    with closing(Tasks(keep_hours=1)) as tasks:
+        used, unused = tasks.create("query", "a.h5ad"), tasks.create("query", "b.h5ad")
+        used.finished = unused.finished = time.monotonic() - 3000
+        tasks.renew(used)
+        monkeypatch.setattr(tasks, "_keep_seconds", 2000)
+        tasks.renew(unused)
+        assert (tasks.get(used.token), tasks.get(unused.token)) == (used, None)

@@ -1,9 +1,10 @@
-"""Every download here goes to a server of the test's own, on loopback."""
+"""Every download here goes to a server of the test's own, on loopback. test_real_address.py has the real one."""
 
 import csv
 import hashlib
 import socket
 import threading
+import time
 from contextlib import contextmanager
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 
 import scanpy_scmap as scm
+from scanpy_scmap._files import downloads
 from scanpy_scmap._files import published as listing
 from tests.helpers import dataset, indexed, projected, shared_file, without_advice
 from tests.studies import stand_in
@@ -33,8 +35,8 @@ def cache(tmp_path, monkeypatch):
 
 
 @contextmanager
-def serving(folder):
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+def serving(folder, handler=SimpleHTTPRequestHandler):
+    with HTTPServer(("127.0.0.1", 0), partial(handler, directory=folder)) as server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
@@ -128,6 +130,55 @@ def test_a_wrong_download_is_not_kept(mirror, served, cache):
     assert not list(cache.iterdir())
 
 
+def dripping(n_bytes, pause=0.0, then=lambda: None):
+    """A handler that promises the whole table, and sends its first bytes one by one."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def copyfile(self, source, target):
+            for _ in range(n_bytes):
+                time.sleep(pause)
+                target.write(source.read(1))
+            then()
+
+    return Handler
+
+
+@pytest.mark.usefixtures("mirror")
+def test_a_slow_download_may_outlast_the_timeout(tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 1)
+    with serving(tmp_path / "served", dripping(len(TABLE), 1.3 / len(TABLE))) as address:
+        assert scm.datasets.reference("muraro", mirror=address).n_vars == 2
+
+
+def test_a_download_that_is_cut_off_leaves_nothing_and_can_be_repeated(mirror, cache, tmp_path):
+    with serving(tmp_path / "served", dripping(20)) as address, pytest.raises(ConnectionError, match="was cut off"):
+        scm.datasets.reference("muraro", mirror=address)
+    assert not list(cache.iterdir())
+    assert scm.datasets.reference("muraro", mirror=mirror).n_vars == 2
+
+
+@pytest.mark.usefixtures("mirror")
+def test_a_download_that_stalls_is_given_up(cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.2)
+    given_up = threading.Event()
+    with serving(tmp_path / "served", dripping(20, then=partial(given_up.wait, 60))) as address:
+        with pytest.raises(ConnectionError, match="no answer"):
+            scm.datasets.reference("muraro", mirror=address)
+        given_up.set()
+    assert not list(cache.iterdir())
+
+
+@pytest.mark.usefixtures("mirror")
+def test_a_server_that_fails_is_reported(cache, tmp_path):
+    class Failing(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(503)
+
+    with serving(tmp_path, Failing) as address, pytest.raises(ConnectionError, match="answered 503"):
+        scm.datasets.reference("muraro", mirror=address)
+    assert not list(cache.iterdir())
+
+
 def test_a_damaged_copy_is_replaced(mirror, cache):
     cache.mkdir()
     (cache / "muraro.csv").write_bytes(TABLE[:-4])
@@ -140,7 +191,7 @@ def test_a_damaged_copy_is_replaced(mirror, cache):
 def test_bad_places(mirror, served):
     with pytest.raises(ConnectionError, match="answered 404"):
         scm.datasets.reference("xin", mirror=mirror)
-    with pytest.raises(ValueError, match="pass cache_dir"):
+    with pytest.raises(ValueError, match="set SCANPY_SCMAP_CACHE"):
         scm.datasets.reference("muraro", mirror=str(served.parent))
     with pytest.raises(OSError, match="Cannot keep files"):
         scm.datasets.reference("muraro", mirror=mirror, cache_dir=served / "below a file")

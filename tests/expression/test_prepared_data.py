@@ -119,7 +119,7 @@ def test_studies_joined_outwardly(study):
     view = joined[joined.obs["study"] == "1"]
     assert_same_labels(projected(view, reference), projected(view.copy(), reference))
     filled_with_nan = ad.concat([with_matrix(p[:50], p.X[:50].toarray().astype(float)) for p in parts], join="outer")
-    with pytest.raises(ValueError, match=r"holds nan in cell .*fill_value=0"):
+    with pytest.raises(ValueError, match=r"holds nan in cell .*outer join left them, fill them with 0"):
         scm.tl.project(filled_with_nan, reference)
 
 

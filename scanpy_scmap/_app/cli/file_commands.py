@@ -29,12 +29,12 @@ def run_annotate(args: Namespace) -> None:
     """Label the query, and write what was asked for."""
     request = _request(args)
     _check_outputs(args, request)
-    annotation = annotate(request, for_report=args.report is not None)
+    annotation = annotate(request)
     writers: dict[Path, Callable[[Path], object]] = dict.fromkeys(args.output, annotation.save)
     if args.report is not None:
         from scanpy_scmap._app.report import report_body, report_page
 
-        writers[args.report] = partial(write_page, report_page(request.title, report_body(annotation, args.remarks)))
+        writers[args.report] = partial(write_page, report_page(annotation.title, report_body(annotation, args.remarks)))
     write_outputs(writers, force=args.force)
 
     assigned = annotation.labels["scmap_reason"].isna()
@@ -84,8 +84,6 @@ def _indexing(args: Namespace) -> Indexing:
 
 
 def _request(args: Namespace) -> Request:
-    with reporting_to("names"):
-        names = None if args.names is None else read_pairs(args.names)
     return Request(
         args.query.name,
         InputFile.of(args.query, vars(args) | {"labels": args.query_labels}),
@@ -95,7 +93,7 @@ def _request(args: Namespace) -> Request:
         args.min_genes,
         args.batch,
         args.clusters,
-        names,
+        args.names,
         args.orthologues,
     )
 

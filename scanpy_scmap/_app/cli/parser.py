@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from scanpy_scmap._app.request import METHODS
+from scanpy_scmap._app.request import FOR_FILES, METHODS
 from scanpy_scmap._app.web.limits import Limits
 from scanpy_scmap._arguments import DROPOUT_SELECTORS, ORIENTATIONS, SCALES, VARIATION_SELECTORS
 from scanpy_scmap._version import __version__
@@ -22,6 +22,7 @@ OPTION_OF_FIELD = {
     "names": "--names",
     "threshold": "--threshold",
     "n-top-genes": "--n-top-genes",
+    "orthologues": "--orthologues",
     "port": "--port",
     "query-labels": "--query-labels",
     "query-genes-in": "--genes-in",
@@ -39,7 +40,12 @@ CONTROLS = {
     "orthologues": "--orthologues",
     "datasets.list_references()": "`scanpy-scmap references`",
     "tl.annotate(adata, reference, groupby)": "--reference FILE --groupby COLUMN",
-    "genes_in": "its --genes-in",
+    **FOR_FILES,
+    **{
+        side + name: f"--{side}{name}".replace("_", "-")
+        for side in ("", "reference_")
+        for name in ("use", "scale", "log_base", "gene_symbols", "genes_in")
+    },
 }
 _FILES = "h5ad, zarr, h5mu, loom, rds, RData, 10x HDF5, a 10x or STARsolo folder, or a CSV or TSV table"
 _SELECTORS = (*DROPOUT_SELECTORS, *VARIATION_SELECTORS)
@@ -99,7 +105,7 @@ def _annotate(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the query").add_argument
     add("--query-labels", type=Path, metavar="FILE", help="a table of the query's cell names and clusters")
-    add("--clusters", metavar="COLUMN", help="the groups for the report's Sankey (default: leiden or the like)")
+    add("--clusters", metavar="COLUMN", help="the groups that the report compares (default: leiden or the like)")
     add("--batch", metavar="COLUMN", help="samples that the marker model treats separately")
     _matrix(add)
 
@@ -150,7 +156,7 @@ def _demo(parser: argparse.ArgumentParser) -> None:
 
 def _serve(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--references", type=Path, metavar="FOLDER", help="offer the indexes (.h5ad) and centroid tables in it")
+    add("--references", type=Path, metavar="FOLDER", help="offer the indexes, cells and centroid tables in it")
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s, this machine only)")
     add("--port", type=_number(int, 0, 65535), default=8000, help="default: %(default)s; 0 takes any free one")
     add("--allow-host", action="append", default=[], metavar="NAME", help="a further host name to answer to")

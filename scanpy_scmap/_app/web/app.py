@@ -17,11 +17,13 @@ from werkzeug.exceptions import HTTPException
 from scanpy_scmap._app.mistakes import InputError
 from scanpy_scmap._app.pages import templates
 from scanpy_scmap._app.request import METHODS
-from scanpy_scmap._files.formats import stem
+from scanpy_scmap._files.formats import TEN_X_PARTS, stem
 
-from .form import UPLOAD_FIELDS, read_form
+from .controls import LABELS
+from .form import read_form, read_thresholds
 from .service import Service
 from .tasks import Task
+from .uploads import UPLOAD_FIELDS
 
 _DOWNLOADS = {"labels.csv": "text/csv", "annotated.h5ad": "application/octet-stream", "report.html": "text/html"}
 _templates = templates.overlay(loader=ChoiceLoader([PackageLoader(__package__), templates.loader]))  # type: ignore[list-item]
@@ -52,7 +54,15 @@ def form() -> str:
     """The page where a job is set up."""
     service = _service()
     published = service.published.reset_index(names="name").to_dict("records")
-    return _render("form.html", published=published, in_folder=service.in_folder, methods=METHODS)
+    ten_x_parts = {part: pattern.pattern for part, pattern in TEN_X_PARTS.items()}
+    return _render(
+        "form.html",
+        published=published,
+        in_folder=service.in_folder,
+        labels=LABELS,
+        ten_x=ten_x_parts,
+        deleted="deleted" in request.args,
+    )
 
 
 @routes.post("/uploads/<field>")
@@ -63,16 +73,31 @@ def upload(field: str) -> ResponseReturnValue:
     return _service().upload(field, request.files.getlist("file")).status(), 202
 
 
-@routes.post("/examples/<any(query, reference):field>")
-def example(field: str) -> ResponseReturnValue:
-    """Fill one field with the example."""
-    return _service().example(field).status(), 202
+@routes.post("/example")
+def example() -> ResponseReturnValue:
+    """Take the example as the query."""
+    return _service().example().status(), 202
+
+
+@routes.post("/references/<file>")
+def columns(file: str) -> ResponseReturnValue:
+    """Find the columns of a reference in the server's folder."""
+    reference = _service().in_folder.get(file) or abort(404, "This reference is no longer offered. Reload the page.")
+    return _service().inspect(reference).status(), 202
 
 
 @routes.post("/jobs")
 def start() -> ResponseReturnValue:
     """Start a job."""
-    return _service().start(*read_form(request.form, _service())).status(), 202
+    return _service().start(*read_form(request.form, _service()), request.form.to_dict(flat=False)).status(), 202
+
+
+@routes.get("/jobs/<token>")
+def settings(token: str) -> ResponseReturnValue:
+    """What fills the form again as it was for a job."""
+    job = _job(token)
+    uploads = {upload.field: upload.status() for upload in job.uploads if _service().tasks.get(upload.token)}
+    return {"job": job.status(), "choices": job.form, "uploads": uploads}
 
 
 @routes.get("/tasks/<token>")
@@ -86,8 +111,9 @@ def results(token: str) -> str:
     """A job's results, or what has become of it so far."""
     job = _job(token)
     if job.state != "done":
-        return _render("unfinished.html", status=job.status())
-    return _render("results.html", title=job.name, token=token, body=(job.folder / "sections.html").read_text("utf-8"))
+        return _render("unfinished.html", status=job.status(), token=token)
+    body = (job.folder / "sections.html").read_text("utf-8")
+    return _render("results.html", title=job.name, token=token, body=body, thresholds=job.outcome["thresholds"])
 
 
 @routes.get("/results/<token>/<name>")
@@ -99,27 +125,56 @@ def download(token: str, name: str) -> ResponseReturnValue:
     return send_file(job.folder / name, _DOWNLOADS[name], as_attachment=True, download_name=f"{stem(job.name)}_{name}")
 
 
+@routes.post("/results/<token>/threshold")
+def change_threshold(token: str) -> ResponseReturnValue:
+    """Apply other thresholds. The results get a new address, so that the old ones stay as they are."""
+    job = _job(token)
+    if not job.outcome.get("thresholds"):
+        abort(409, "This job has no labels to change.")
+    changed = _service().change_threshold(job, read_thresholds(request.form, job.outcome["thresholds"]))
+    return redirect(url_for(".results", token=changed.token), 303)
+
+
+@routes.post("/results/<token>/cancel")
+def cancel(token: str) -> ResponseReturnValue:
+    """Stop a job. Its uploads stay."""
+    _service().cancel(job := _job(token))
+    return redirect(url_for(".form", job=token), 303) if _wants_page() else job.status()
+
+
+@routes.get("/results/<token>/delete")
+def confirm_deletion(token: str) -> str:
+    """Ask first."""
+    job = _job(token)
+    n_others = sum(other is not job and other.state != "failed" for other in _service().tasks.jobs_on(job.uploads))
+    return _render("delete.html", title=job.name, token=token, n_others=n_others)
+
+
 @routes.post("/results/<token>/delete")
 def delete(token: str) -> ResponseReturnValue:
-    """Delete a job's results and uploads ahead of their time."""
-    job = _job(token)
-    if job.finished is None:
-        abort(409, "This job is still running.")
-    for task in (job, *job.inputs):
-        _service().tasks.delete(task)
-    return redirect(url_for(".form"), 303)
+    """Delete a query's results and uploads ahead of their time."""
+    _service().delete(_job(token))
+    return redirect(url_for(".form", deleted=1), 303)
 
 
 @routes.app_errorhandler(InputError)
 def _mistake(error: InputError) -> ResponseReturnValue:
-    return {"state": "failed", "field": error.field, "error": str(error)}, 400
+    return _failure({"field": error.field, "error": str(error)}), 400
 
 
 @routes.app_errorhandler(HTTPException)
 def _refusal(error: HTTPException) -> ResponseReturnValue:
-    status = {"state": "failed", "error": error.description}
-    wants_page = request.accept_mimetypes.best == "text/html"
-    return _render("unfinished.html", status=status) if wants_page else status, error.code or 500
+    return _failure({"error": error.description}), error.code or 500
+
+
+def _failure(details: dict[str, Any]) -> str | dict[str, Any]:
+    status = {"state": "failed", **details}
+    return _render("unfinished.html", status=status, token=None) if _wants_page() else status
+
+
+def _wants_page() -> bool:
+    """A browser that is loading a page prefers HTML. Scripts and programs take anything."""
+    return request.accept_mimetypes["text/html"] > request.accept_mimetypes["application/json"]
 
 
 def _service() -> Service:
@@ -128,7 +183,7 @@ def _service() -> Service:
 
 def _task(token: str) -> Task:
     service = _service()
-    gone = f"Nothing is at this address. Results are deleted after {service.limits.keep_hours:g} hours."
+    gone = f"The results were deleted, or the address is wrong. They are kept for {service.limits.keep_hours:g} hours."
     return service.tasks.get(token) or abort(404, gone)
 
 
@@ -138,7 +193,7 @@ def _job(token: str) -> Task:
 
 
 def _render(template: str, **values: Any) -> str:
-    return _templates.get_template(template).render(limits=_service().limits, **values)
+    return _templates.get_template(template).render(limits=_service().limits, methods=METHODS, **values)
 
 
 def create_server(service: Service, listener: socket.socket, hosts: Iterable[str] = ()) -> Any:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from werkzeug.datastructures import MultiDict
 
@@ -14,8 +15,9 @@ from scanpy_scmap._files.formats import stem
 
 from .service import Service
 from .tasks import Task
+from .uploads import PAIR_FIELDS, UPLOAD_FIELDS
 
-UPLOAD_FIELDS = ("query", "query-labels", "reference", "reference-labels")
+_LOG_BASES = {"e": math.e, "2": 2.0, "10": 10.0}
 
 
 def read_form(form: MultiDict[str, str], service: Service) -> tuple[Request, list[Task]]:
@@ -23,21 +25,26 @@ def read_form(form: MultiDict[str, str], service: Service) -> tuple[Request, lis
     uploads = {field: _upload(service, field, form[field]) for field in UPLOAD_FIELDS if form.get(field)}
     if "query" not in uploads:
         raise InputError("query", "Choose a file of cells to label, or try the example.")
-    references = _ready_references(service, form.getlist("ready"))
+    references = _ready_references(form, service)
     if "reference" in uploads:
-        source = _source(form, uploads, "reference")
-        references.insert(
-            0, ReferenceRequest(stem(uploads["reference"].name), source, tuple(filter(None, form.getlist("groupby"))))
-        )
+        references.insert(0, _own_reference(form, uploads, [reference.name for reference in references]))
     request = Request(
         uploads["query"].name,
         _source(form, uploads, "query"),
         tuple(references),
-        Indexing(_choice(form, "method", METHODS)),
-        _threshold(form.get("threshold", "")),
-        clusters=form.get("clusters") or None,
+        Indexing(_choice(form, "method", METHODS), hierarchy=_choice(form, "hierarchy", ("ontology", "learned"))),
+        _threshold(form, "threshold"),
+        _min_genes(form.get("min-genes", "").strip()),
+        form.get("batch") or None,
+        form.get("clusters") or None,
+        **{field: uploads[field].path for field in PAIR_FIELDS if field in uploads},
     )
     return request, list(uploads.values())
+
+
+def read_thresholds(form: MultiDict[str, str], current: Mapping[str, float]) -> dict[str, float]:
+    """Each method's new threshold, or else its current one."""
+    return {method: old if (new := _threshold(form, method)) is None else new for method, old in current.items()}
 
 
 def _upload(service: Service, field: str, token: str) -> Task:
@@ -49,20 +56,39 @@ def _upload(service: Service, field: str, token: str) -> Task:
     return task
 
 
-def _source(form: MultiDict[str, str], uploads: dict[str, Task], field: str) -> InputFile:
+def _source(form: MultiDict[str, str], uploads: Mapping[str, Task], field: str) -> InputFile:
     labels = uploads.get(f"{field}-labels")
     return InputFile(
         uploads[field].path,
         labels.path if labels else None,
         genes_in=_choice(form, f"{field}-genes-in", ORIENTATIONS),
+        use=form.get(f"{field}-use") or None,
         scale=_choice(form, f"{field}-scale", SCALES),
+        log_base=_LOG_BASES.get(_choice(form, f"{field}-log-base", _LOG_BASES) or ""),
+        gene_symbols=form.get(f"{field}-gene-symbols") or None,
     )
 
 
-def _ready_references(service: Service, ticked: list[str]) -> list[ReferenceRequest]:
+def _own_reference(form: MultiDict[str, str], uploads: Mapping[str, Task], taken: Collection[str]) -> ReferenceRequest:
+    name, coarse, fine = stem(uploads["reference"].name), form.get("coarse"), form.get("groupby")
+    if coarse and not fine:
+        raise InputError("groupby", "Choose the column with the cell types too.")
+    if coarse and coarse == fine:
+        raise InputError("coarse", "This is the column with the cell types. Choose a coarser one, or none.")
+    return ReferenceRequest(
+        f"{name} (your file)" if name in taken else name,
+        _source(form, uploads, "reference"),
+        tuple(filter(None, (coarse, fine))),
+        allows_numbers=False,
+    )
+
+
+def _ready_references(form: MultiDict[str, str], service: Service) -> list[ReferenceRequest]:
     offered = {f"published:{name}": ReferenceRequest(name, field="ready") for name in service.published.index}
-    offered |= {f"folder:{name}": reference for name, reference in service.in_folder.items()}
-    if not offered.keys() >= set(ticked):
+    for file, reference in service.in_folder.items():
+        groupby = form.get(reference.groupby_field)
+        offered[f"folder:{file}"] = replace(reference, groupby=(groupby,) if groupby else ())
+    if not offered.keys() >= set(ticked := form.getlist("ready")):
         raise InputError("ready", "A ticked reference is no longer offered. Reload the page.")
     return [offered[name] for name in dict.fromkeys(ticked)]
 
@@ -74,8 +100,14 @@ def _choice(form: MultiDict[str, str], field: str, choices: Collection[str]) -> 
     return value
 
 
-def _threshold(text: str) -> float | None:
-    if not text.strip():
+def _min_genes(text: str) -> int | None:
+    if text and not (text.isdecimal() and len(text) < 10):
+        raise InputError("min-genes", "Enter a whole number, or leave this empty.")
+    return int(text) if text else None
+
+
+def _threshold(form: MultiDict[str, str], field: str) -> float | None:
+    if not (text := form.get(field, "").strip()):
         return None
     try:
         threshold = float(text.replace(",", "."))

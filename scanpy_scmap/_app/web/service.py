@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import secrets
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,14 +13,12 @@ from werkzeug.datastructures import FileStorage
 import scanpy_scmap as scm
 from scanpy_scmap._app.mistakes import InputError, reporting_to
 from scanpy_scmap._app.request import InputFile, ReferenceRequest, Request
-from scanpy_scmap._files.formats import ending, file_format, stem, ten_x_part
+from scanpy_scmap._files.formats import ending, known_format, stem, ten_x_part
 
 from .limits import MOST_UNFINISHED, Limits
-from .tasks import Task, Tasks, restore_names
+from .tasks import Form, Task, Tasks, restore_names
+from .uploads import display_name, ten_x_names
 from .workers import Workers
-
-_REFERENCE_ENDINGS = (".h5ad", ".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_LONGEST_NAME = 150
 
 
 class Service:
@@ -36,19 +34,28 @@ class Service:
 
     @property
     def in_folder(self) -> dict[str, ReferenceRequest]:
-        """The indexes that the folder of references holds now, by file name."""
-        paths = sorted(self._folder.absolute().iterdir()) if self._folder else ()
+        """The references that the server's folder holds now, by file name."""
+        paths = sorted(self._folder.absolute().iterdir()) if self._folder else []
+        paths = [path for path in paths if _is_reference(path)]
+        stems = Counter(name.lower() for name in (*(stem(path.name) for path in paths), *self.published.index))
         return {
-            path.name: ReferenceRequest(stem(path.name), InputFile(path), (), ending(path.name) != ".h5ad", "ready")
+            path.name: ReferenceRequest(
+                path.name if stems[stem(path.name).lower()] > 1 else stem(path.name),
+                InputFile(path),
+                centroid_table=known_format(path.name) == "table",
+                field="ready",
+                groupby_field=f"groupby:{path.name}",
+                allows_numbers=False,
+                is_private=True,
+            )
             for path in paths
-            if ending(path.name) in _REFERENCE_ENDINGS and path.is_file() and not path.name.startswith(".")
         }
 
     def upload(self, field: str, files: Sequence[FileStorage]) -> Task:
         """Keep one file, or the three of a 10x matrix, and have it checked."""
-        names = [_display_name(file.filename or "") for file in files]
+        names = [display_name(file.filename or "") for file in files]
         with reporting_to(field):
-            parts = _ten_x_names(field, names)
+            parts = ten_x_names(field, names)
         task = self._new_task(field, max(names, key=lambda name: ten_x_part(name) == "matrix.mtx"))
         path = self._place(task, ending(names[0]) if parts is None else "")
         try:
@@ -59,23 +66,52 @@ class Service:
         except OSError:
             task.fail(field, "The server could not store this file. Try again later.")
         else:
-            self._workers.submit(task, "inspect_upload", path, field, self.limits.unpacked_gb)
+            self._workers.submit(task, "inspection:inspect_upload", path, field, self.limits.unpacked_gb)
         return task
 
-    def example(self, field: str) -> Task:
-        """Make the example's query or reference, as an upload."""
-        task = self._new_task(field, f"example_{field}.h5ad")
-        self._workers.submit(task, "write_example", self._place(task, ".h5ad"), field, self.limits.unpacked_gb)
+    def example(self) -> Task:
+        """Make the example, as an upload."""
+        task = self._new_task("query", "example.h5ad")
+        self._workers.submit(task, "inspection:write_example", self._place(task, ".h5ad"))
         return task
 
-    def start(self, request: Request, uploads: Sequence[Task]) -> Task:
-        """Queue a job on uploads that have passed their check."""
-        task = self._new_task("job", request.title)
-        task.inputs = tuple(uploads)
+    def inspect(self, reference: ReferenceRequest) -> Task:
+        """Have the columns of a reference in the folder read."""
+        task = self._new_task("ready", reference.name)
+        task.stored_names = _shelved_names([reference])
+        self._workers.submit(task, "inspection:inspect_shelved", *map(Path, task.stored_names))
+        return task
+
+    def start(self, request: Request, uploads: Sequence[Task], form: Form) -> Task:
+        """Queue a job on uploads that have passed their check. A form that is sent twice starts one job."""
+        for job in self.tasks.jobs_on(uploads):
+            if job.finished is None and not job.is_cancelled and job.form == form:
+                return job
+        task = self._new_job(request.title, uploads, form)
         task.stored_names = {path: name for upload in uploads for path, name in upload.stored_names.items()}
-        task.n_steps = len(request.references) + 4  # reading, labelling, saving and drawing
-        self._workers.submit(task, "run_job", request, task.folder, partial(restore_names, task.stored_names))
+        task.stored_names |= _shelved_names(request.references)
+        task.n_steps = len(request.references) + 4  # reading, labelling, drawing and saving
+        self._workers.submit(task, "jobs:run_job", request, task.folder, partial(restore_names, task.stored_names))
         return task
+
+    def change_threshold(self, earlier: Task, thresholds: Mapping[str, float]) -> Task:
+        """Queue a job that applies other thresholds to a finished one's results."""
+        shown = {"threshold": [f"{threshold:g}" for threshold in thresholds.values()]} if len(thresholds) == 1 else {}
+        task = self._new_job(earlier.name, [*earlier.uploads, earlier], {**earlier.form, **shown})
+        task.n_steps = 3
+        self._workers.submit(task, "jobs:change_threshold", earlier.folder, thresholds, task.folder)
+        return task
+
+    def cancel(self, task: Task) -> None:
+        """Stop a task that is waiting or running."""
+        self._workers.cancel(task)
+
+    def delete(self, job: Task) -> None:
+        """Delete a job's query, every job on it, since each holds a copy, and what was uploaded for those."""
+        for own in self.tasks.jobs_on(job.uploads):
+            self.cancel(own)
+            for task in (own, *own.uploads):
+                self.tasks.delete(task)
 
     def close(self) -> None:
         """Stop every job, and delete every file."""
@@ -89,6 +125,13 @@ class Service:
             raise InputError(field, "The server's disk is nearly full. Try again once older results have expired.")
         return self.tasks.create(field, name)
 
+    def _new_job(self, name: str, inputs: Sequence[Task], form: Form) -> Task:
+        task = self._new_task("job", name)
+        task.inputs, task.form = tuple(inputs), form
+        for upload in task.uploads:  # they last as long as the results that lead back to them
+            self.tasks.renew(upload)
+        return task
+
     @staticmethod
     def _place(task: Task, suffix: str) -> Path:
         path = task.path = task.folder / f"upload-{secrets.token_hex(8)}{suffix}"
@@ -96,23 +139,12 @@ class Service:
         return path
 
 
-def _display_name(filename: str) -> str:
-    """The end of the last part of a path, without control characters."""
-    return "".join(filter(str.isprintable, re.split(r"[/\\]", filename)[-1]))[-_LONGEST_NAME:]
+def _is_reference(path: Path) -> bool:
+    """A `.txt` file there is a note, not a table."""
+    is_hidden = path.name.startswith(".") or ending(path.name).startswith(".txt")
+    return known_format(path.name) not in (None, "10x HDF5") and path.is_file() and not is_hidden
 
 
-def _ten_x_names(field: str, names: list[str]) -> list[str] | None:
-    """What to store a 10x matrix's files as, or None for a single file. Any other choice of files is refused."""
-    if not any(names):
-        raise ValueError("No file arrived, or the upload was cut short. Choose the file again.")
-    if field.endswith("-labels"):
-        if len(names) > 1 or file_format(names[0]) != "table":
-            raise ValueError("Labels come in one CSV or TSV file.")
-        return None
-    if len(names) == 1:
-        file_format(names[0])
-        return None
-    parts = [ten_x_part(name) for name in names]
-    if None in parts or len(parts) != 3 or len(set(parts)) != 3:
-        raise ValueError("Choose one file, or the three of a 10x matrix: matrix.mtx, features.tsv and barcodes.tsv.")
-    return [f"{part}{'.gz' * name.lower().endswith('.gz')}" for part, name in zip(parts, names, strict=True)]
+def _shelved_names(references: Sequence[ReferenceRequest]) -> dict[str, str]:
+    """Visitors are not told where the server keeps its references."""
+    return {str(own.source.path): own.source.path.name for own in references if own.is_private and own.source}

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import secrets
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+Form = Mapping[str, list[str]]
 _SWEEP_SECONDS = 30
 
 
@@ -31,12 +31,21 @@ class Task:
     stored_names: dict[str, str] = dataclasses.field(default_factory=dict)
     """What the visitor calls the files that it reads. Their own names never reach the disk."""
     inputs: tuple[Task, ...] = ()
+    form: Form = dataclasses.field(default_factory=dict)
+    """The choices that a job was started with."""
     n_steps: int = 1
     state: Literal["waiting", "running", "done", "failed"] = "waiting"
     steps: list[str] = dataclasses.field(default_factory=list)
     outcome: dict[str, Any] = dataclasses.field(default_factory=dict)
     finished: float | None = None
     pid: int | None = None
+    is_cancelled: bool = False
+    is_deleted: bool = False
+
+    @property
+    def uploads(self) -> list[Task]:
+        """A job's inputs, without the earlier job that it may start from."""
+        return [task for task in self.inputs if task.field != "job"]
 
     def advance(self, step: str) -> None:
         """Note that a step has begun."""
@@ -47,10 +56,10 @@ class Task:
         """Note the result."""
         self.outcome, self.finished, self.state = result, time.monotonic(), "done"
 
-    def fail(self, field: str, message: str) -> None:
+    def fail(self, field: str, message: str, choices: Sequence[Mapping[str, Any]] = ()) -> None:
         """Note the error, and delete the files, which are of no further use."""
         shutil.rmtree(self.folder, ignore_errors=True)
-        self.outcome = {"field": field, "error": restore_names(self.stored_names, message)}
+        self.outcome = {"field": field, "error": restore_names(self.stored_names, message), "choices": choices}
         self.finished, self.state = time.monotonic(), "failed"
 
     def status(self) -> dict[str, Any]:
@@ -100,15 +109,25 @@ class Tasks:
         task = self._tasks.get(token)
         return None if task is None or self._has_expired(task) else task
 
+    def jobs_on(self, uploads: Sequence[Task]) -> list[Task]:
+        """The jobs on the query among these."""
+        [query] = [upload for upload in uploads if upload.field == "query"]
+        return [task for task in list(self._tasks.values()) if query in task.inputs]
+
+    def renew(self, task: Task) -> None:
+        """Let a finished task's life begin again, unless it is over."""
+        if not self._has_expired(task):
+            task.finished = time.monotonic()
+
     def delete(self, task: Task) -> None:
-        """Make a finished task expire now. Files that another job is reading stay until it ends."""
-        task.finished = -math.inf
+        """Make a task expire now. Files that a job is reading or writing stay until it ends."""
+        task.is_deleted = True
         self.sweep()
 
     def sweep(self) -> None:
         """Delete whatever has expired."""
         tasks = list(self._tasks.values())
-        in_use = {upload for task in tasks if task.finished is None for upload in task.inputs}
+        in_use = {own for task in tasks if task.finished is None for own in (task, *task.inputs)}
         for task in tasks:
             if self._has_expired(task) and task not in in_use:
                 self._tasks.pop(task.token, None)
@@ -120,7 +139,7 @@ class Tasks:
         self._root.cleanup()
 
     def _has_expired(self, task: Task) -> bool:
-        return task.finished is not None and time.monotonic() - task.finished > self._keep_seconds
+        return task.is_deleted or (task.finished is not None and time.monotonic() - task.finished > self._keep_seconds)
 
     def _keep_sweeping(self) -> None:
         while not self._closing.wait(min(_SWEEP_SECONDS, self._keep_seconds)):

@@ -2,41 +2,44 @@
 
 from __future__ import annotations
 
-import importlib
 import logging
 import multiprocessing
 import os
+import pkgutil
 import signal
 import sys
 import threading
 import time
 import traceback
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import redirect_stderr, suppress
 from multiprocessing.connection import Connection
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import psutil
 
 from scanpy_scmap._app.mistakes import InputError
-from scanpy_scmap._messages import one_line
+from scanpy_scmap._messages import controls_named, one_line
 
+from .controls import CONTROLS
 from .limits import GB, USE_THE_COMMAND, Limits
 from .tasks import Task
 
-_WORK = "scanpy_scmap._app.web.work"
 _CHECK_SECONDS = 0.1
+_CANCELLED = "The job was cancelled."
 _log = logging.getLogger("scmap.server")
 
 
 class Workers:
-    """Runs functions of `work.py`, at most `limits.workers` at once."""
+    """Runs at most `limits.workers` tasks at once. The server itself never opens an upload."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._closing = threading.Event()
         self._supervisors = ThreadPoolExecutor(limits.workers, "scmap-supervisor")
+        self._futures: WeakKeyDictionary[Task, Future[None]] = WeakKeyDictionary()
         # Forking from a process that has done the imports saves each task seconds, but is safe only on Linux.
         self._context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         self._context.set_forkserver_preload(["scanpy_scmap._app.web.preload"])
@@ -46,8 +49,14 @@ class Workers:
         self._supervisors.submit(self._context.Process(target=int, daemon=True).start)
 
     def submit(self, task: Task, function: str, *arguments: object) -> None:
-        """Queue a call. Its progress and outcome appear in `task`."""
-        self._supervisors.submit(self._supervise, task, function, arguments)
+        """Queue a call of `MODULE:NAME` in this package. Its progress and outcome appear in `task`."""
+        self._futures[task] = self._supervisors.submit(self._supervise, task, function, arguments)
+
+    def cancel(self, task: Task) -> None:
+        """Drop a task that is waiting, or have its supervisor stop it."""
+        task.is_cancelled = True
+        if (future := self._futures.get(task)) and future.cancel():
+            task.fail(task.field, _CANCELLED)
 
     def close(self) -> None:
         """Stop what is running, and drop what is waiting."""
@@ -58,7 +67,7 @@ class Workers:
         try:
             result = self._run(task, function, arguments)
         except InputError as error:
-            task.fail(error.field, str(error))
+            task.fail(error.field, str(error), error.choices)
         except Exception:  # noqa: BLE001  # or the task would wait for ever
             _log.exception("A worker could not be run.")
             task.fail(task.field, "The server could not run this job. Try again later.")
@@ -102,6 +111,8 @@ class Workers:
 
     def _enforce_limits(self, task: Task, deadline: float) -> None:
         limits = self._limits
+        if task.is_cancelled:
+            raise InputError(task.field, _CANCELLED)
         if time.monotonic() > deadline:
             raise InputError(task.field, f"The job ran for over {limits.job_minutes:g} minutes. {USE_THE_COMMAND}")
         with suppress(psutil.Error):  # it has just ended, which the pipe reports
@@ -114,11 +125,11 @@ def _work(sender: Connection, field: str, function: str, arguments: tuple[object
     warnings.simplefilter("ignore")
     try:
         # Visitors' names and progress bars do not belong in the server's log.
-        with open(os.devnull, "w", encoding="utf-8") as nowhere, redirect_stderr(nowhere):  # noqa: PTH123
-            call = getattr(importlib.import_module(_WORK), function)
+        with open(os.devnull, "w", encoding="utf-8") as nowhere, redirect_stderr(nowhere), controls_named(CONTROLS):  # noqa: PTH123
+            call = pkgutil.resolve_name(f"{__package__}.{function}")
             sender.send(("result", call(lambda step: sender.send(("step", step)), *arguments)))
     except InputError as error:
-        sender.send(("error", (error.field, one_line(error))))
+        sender.send(("error", (error.field, one_line(error), error.choices)))
     except Exception:  # noqa: BLE001
         sender.send(("bug", traceback.format_exc()))
         sender.send(("error", (field, "The job failed through a fault of the server, whose log has the details.")))

@@ -10,6 +10,7 @@ from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import Labels
+from scanpy_scmap._messages import control
 from scanpy_scmap._projection.index import Index, IndexedCells, Transferable
 from scanpy_scmap._types import Positions
 
@@ -27,7 +28,7 @@ def build_index(
         require_memory(
             len(sample.data) / len(sample) * reference.n_obs * _BYTES_PER_VALUE,
             f"An index of {reference.n_obs:,} cells on {len(features):,} genes",
-            "Index fewer cells with max_cells_per_type or mask_obs, or fewer genes.",
+            f"{control('Index fewer cells with max_cells_per_type or mask_obs')}, or fewer genes.",
         )
     blocks = reference.map_rows(conversion, _compact, "Indexing cells")
     values = sparse.csr_matrix(Rows.gather(blocks, reference.n_obs, np.float32).to_scipy())

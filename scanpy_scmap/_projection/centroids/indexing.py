@@ -17,7 +17,7 @@ from scanpy_scmap._expression.expression import Expression, factors_to
 from scanpy_scmap._expression.genes import Genes, as_text
 from scanpy_scmap._expression.labels import Labels, default_colors
 from scanpy_scmap._expression.scale import Scale, UnusableMatrixError, confirms, infer_scale
-from scanpy_scmap._messages import logger
+from scanpy_scmap._messages import control, logger
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Array, Csr, Positions, Vector
 from scanpy_scmap._version import __version__
@@ -117,7 +117,8 @@ def log_base_of(values: Vector, scale: ScaleName | None, log_base: float | None)
         if scale or log_base:
             confirms(types, found)
     except UnusableMatrixError as fault:
-        remedy = "Correct scale or log_base." if scale or log_base else "If that is not so, pass scale or log_base."
+        options = f"{control('scale')} or {control('log_base')}"
+        remedy = f"Correct {options}." if scale or log_base else f"If that is not so, set {options}."
         raise ValueError(f"The table {fault}. {remedy}") from None
     return found.likely_base if found.kind == "log" else None
 

@@ -7,17 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scanpy_scmap._blocks.rows import positions_in
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import Genes
+from scanpy_scmap._expression.labels import some_of_each
 from scanpy_scmap._expression.moments import add_sums, sum_by_gene
-from scanpy_scmap._projection.markers.cells import TOTAL, Sample
+from scanpy_scmap._hierarchy.tree import Tree
+from scanpy_scmap._projection.markers.cells import TOTAL, Sample, best_genes
 from scanpy_scmap._projection.markers.comparison import PSEUDOCOUNT
 from scanpy_scmap._types import Flags, Floats, Positions
 
 LEAST_FOLD = 2
 """A gene sets a group apart only if it is this many times higher there than in the average other."""
 
+_LEAST_CELLS, _CELLS_OF_EACH, _MOST_NODES = 5, 200, 150
 _UNINFORMATIVE = re.compile(r"RP[LS]P?\d+[AXY]?$|RPSA$|ERCC[-_.]\d", re.IGNORECASE)
 
 
@@ -64,3 +68,26 @@ def prominence(levels: Floats, others: Floats) -> Floats:
     logs, theirs = np.log(levels + PSEUDOCOUNT), np.log((others if len(others) else 0 * levels[None]) + PSEUDOCOUNT)
     over_average = logs - theirs.mean(axis=0)
     return np.where(over_average > np.log(LEAST_FOLD), np.maximum(over_average + logs - theirs.max(axis=0), 1e-3), 0)
+
+
+def markers_by_node(query: Expression, nodes: Positions, tree: Tree, n_genes: int) -> dict[int, Positions]:
+    """The genes that set the cells at and below each node apart from those on other branches. Small nodes get none."""
+    sizes = np.bincount(nodes + 1, minlength=len(tree) + 1)[1:]
+    kept = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes >= _LEAST_CELLS), _MOST_NODES)]
+    if len(kept) < 2:
+        return {}
+    groups = positions_in(kept, len(tree) + 1)[nodes]
+    cells = some_of_each(groups, _CELLS_OF_EACH, np.random.default_rng(0))
+    own, is_free, found = (
+        Summaries.of(load_cells(query, cells), groups[cells], len(kept)),
+        are_informative(query.genes),
+        {},
+    )
+    for node in np.flatnonzero(tree.within[kept].any(axis=0)):
+        inside = tree.within[kept, node]
+        if (outside := ~inside & ~tree.within[node, kept]).any():
+            shares = sizes[kept[inside]] / sizes[kept[inside]].sum()
+            levels = np.exp(shares @ np.log(own.levels[inside] + PSEUDOCOUNT)) - PSEUDOCOUNT
+            scores = prominence(levels, own.levels[outside]) * np.sqrt(shares @ own.detected[inside])
+            found[int(node)] = best_genes(scores * is_free, n_genes)
+    return found

@@ -1,6 +1,7 @@
-// Talking to the server. A failure is thrown as {error, field}, where field may be missing.
+// Talking to the server. A failure is thrown as {error, field, choices}, where only error is certain.
 
-const LOST = "The connection to the server was lost. Try again.";
+const LOST = { state: "failed", error: "The connection to the server was lost. Try again.", isLost: true };
+const LONGEST_PAUSE = 500;
 
 // Only XMLHttpRequest reports the progress of an upload.
 export function send(method, url, { body = null, onUpload, signal } = {}) {
@@ -10,7 +11,7 @@ export function send(method, url, { body = null, onUpload, signal } = {}) {
     request.responseType = "json";
     if (onUpload) request.upload.onprogress = (event) => onUpload(event.loaded / event.total);
     request.onloadend = () => {
-      const answer = request.response ?? { state: "failed", error: LOST };
+      const answer = request.response ?? LOST;
       (answer.state === "failed" ? reject : resolve)(answer);
     };
     signal?.addEventListener("abort", () => request.abort());
@@ -18,12 +19,16 @@ export function send(method, url, { body = null, onUpload, signal } = {}) {
   });
 }
 
+// The server goes on while the connection is down, so this keeps asking.
 export async function untilDone(task, onProgress, signal) {
-  for (let pause = 50; task.state !== "done"; pause = Math.min(pause * 1.3, 500)) {
+  for (let pause = 30; task.state !== "done"; pause = Math.min(pause * 1.15, LONGEST_PAUSE)) {
     onProgress(task);
     await new Promise((resolve) => setTimeout(resolve, pause));
     signal?.throwIfAborted();
-    task = await send("GET", `/tasks/${task.id}`, { signal });
+    task = await send("GET", `/tasks/${task.id}`, { signal }).catch((failure) => {
+      if (!failure.isLost) throw failure;
+      return { ...task, step: "The connection is lost. Trying again" };
+    });
   }
   return task;
 }

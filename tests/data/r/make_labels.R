@@ -1,0 +1,15 @@
+# Writes the labels of four cells into labels/, in each way that R users save them.
+types <- c("AAAC-1" = "T cell", "AAAG-1" = "B cell", "1_ACGT-1" = "T cell", "AATT-2" = "NK cell")
+mangled <- setNames(types, make.names(names(types)))
+
+dir.create("labels", showWarnings = FALSE)
+setwd("labels")
+write.csv(types, "vector.csv")
+write.table(types, "vector.txt")
+write.table(types, "bare.tsv", sep = "\t", quote = FALSE, col.names = FALSE)
+write.csv(mangled, "mangled.csv")
+write.table(data.frame(type = mangled), "mangled.tsv", sep = "\t", quote = FALSE)
+write.csv2(data.frame(cell = names(mangled), type = mangled), "semicolons.csv", row.names = FALSE)
+saveRDS(types, "vector.rds")
+saveRDS(factor(mangled), "factor.rds")
+saveRDS(data.frame(type = types), "frame.rds")
