@@ -142,7 +142,7 @@ def _choose(
 def _on_genes(matrix: Matrix, var: pd.DataFrame, role: str) -> tuple[Matrix, pd.DataFrame]:
     if are_barcodes(var.index):
         raise ValueError(
-            f"The {role} looks transposed: its var_names are cell barcodes ({listing(var.index, 3)}). "
+            f"The {role} looks transposed: its gene names are cell barcodes ({listing(var.index, 3)}). "
             f"An AnnData has a row for each cell, so {control('pass its .T')}."
         )
     is_gene = ~non_genes(var)

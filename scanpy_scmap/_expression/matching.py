@@ -113,7 +113,7 @@ def refuse_transposed(match: GeneMatch, cells: pd.Index[str]) -> None:
         labels = {str(name).upper() for name in (*match.reference.names, *match.reference.labels)}
         if sum(str(name).upper() in labels for name in cells) > max(2 * len(match.found), 10):
             raise ValueError(
-                f"The query looks transposed: its obs_names ({listing(cells, 3)}) are the reference's genes. "
+                f"The query looks transposed: its cell names ({listing(cells, 3)}) are the reference's genes. "
                 f"An AnnData has a row for each cell, so {control('pass its .T')}."
             )
 

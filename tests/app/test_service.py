@@ -112,7 +112,7 @@ def test_a_real_published_reference(server):
         ({"coarse": "label"}, "coarse", "Choose a coarser one"),
         ({"ready": "folder:atlas.h5ad"}, "groupby:atlas.h5ad", "Choose from: 'label'"),
         ({"ready": "folder:damaged.h5ad"}, "ready", "damaged.h5ad cannot be read"),
-        ({"ready": "published:tasic"}, "ready", "Untick it, or try again later"),
+        ({"ready": "published:tasic-rpkms"}, "ready", "Untick it, or try again later"),
         ({"method": "svm"}, "method", "Choose one of"),
         ({"ready": "folder:../shelved.h5ad"}, "ready", "no longer offered"),
         ({"ready": "folder:shelved.h5ad", "method": "cells"}, "method", "indexed for the method 'centroids'"),
@@ -195,7 +195,7 @@ def test_another_threshold_for_each_method(server, toy, query, reference):
     assert server.post(f"/results/{first['id']}/threshold", data={"markers": "2"}).status_code == 400
 
 
-def test_common_names_and_orthologues_from_tables(server, toy, query, tmp_path):
+def test_common_names_and_orthologues_from_tables(server, query, tmp_path):
     pd.Series(query.var_names, renamed := _with_other_genes(query.copy()).var_names).to_csv(tmp_path / "genes.csv")
     query.var_names = renamed
     query.write_h5ad(tmp_path / "fish.h5ad")
@@ -415,6 +415,7 @@ def test_a_nearly_full_disk_takes_no_more_work(monkeypatch):
 def test_a_deleted_upload_stays_until_the_job_that_reads_it_ends():
     with closing(Tasks(keep_hours=1)) as tasks:
         upload, job = tasks.create("query", "q.h5ad"), tasks.create("job", "q.h5ad")
+        upload.succeed({})
         job.inputs = (upload,)
         tasks.delete(upload)
         assert (tasks.get(upload.token), upload.folder.exists()) == (None, True)

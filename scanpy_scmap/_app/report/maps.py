@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -48,7 +49,8 @@ def draw_map(adata: AnnData, stored: StoredProjection) -> CellMap | None:
     figure = Figure((_INCHES, _INCHES))
     ax = figure.add_axes((0, 0, 1, 1), xlim=(-0.04, 1.04), ylim=(-0.04, 1.04))
     ax.set_axis_off()
-    ax.scatter(*points.T, s=np.clip(30_000 / len(cells), 1.5, 22), c=to_rgba_array(colors)[codes], linewidths=0)
+    size = np.clip(30_000 / len(cells), 1.5, 22)
+    ax.scatter(points[:, 0], points[:, 1], s=size, c=to_rgba_array(colors)[codes], linewidths=0)
     box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.75}
     for number, (x, y) in enumerate(_places(points, codes, numbered), 1):
         ax.text(x, y, str(number), ha="center", va="center", size=10, weight="bold", color=INK, bbox=box)
@@ -58,9 +60,8 @@ def draw_map(adata: AnnData, stored: StoredProjection) -> CellMap | None:
     return CellMap(name, Picture.of(figure), legend + [(None, labels.types[-1], colors[-1])] * bool(sizes[-1]))
 
 
-def _is_embedding(values: object) -> bool:
-    shape = getattr(values, "shape", ())
-    return len(shape) == 2 and shape[1] >= 2 and np.asarray(values[:1]).dtype.kind in "fiu"  # type: ignore[index]
+def _is_embedding(values: Any) -> bool:
+    return values.ndim == 2 and values.shape[1] >= 2 and np.asarray(values[:1]).dtype.kind in "fiu"
 
 
 def _places(points: Array, codes: Positions, labels: Positions) -> list[Array]:
