@@ -112,7 +112,7 @@ def test_a_real_published_reference(server):
         ({"coarse": "label"}, "coarse", "Choose a coarser one"),
         ({"ready": "folder:atlas.h5ad"}, "groupby:atlas.h5ad", "Choose from: 'label'"),
         ({"ready": "folder:damaged.h5ad"}, "ready", "damaged.h5ad cannot be read"),
-        ({"ready": "published:tasic-rpkms"}, "ready", "Untick it, or try again later"),
+        ({"ready": "published:han2018-lung"}, "ready", "Untick it, or try again later"),
         ({"method": "svm"}, "method", "Choose one of"),
         ({"ready": "folder:../shelved.h5ad"}, "ready", "no longer offered"),
         ({"ready": "folder:shelved.h5ad", "method": "cells"}, "method", "indexed for the method 'centroids'"),
