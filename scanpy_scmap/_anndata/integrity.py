@@ -15,6 +15,7 @@ from scanpy_scmap._expression.scale import Scale
 from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.index import Index
 
+_VALUES_AT_ONCE = 2**16
 _REQUIRED = ("genes", "named_by_symbol", "named_by_id", "types", "colors", "scale")
 
 
@@ -60,7 +61,9 @@ def checksum(index: Index) -> int:
         arrays += [(index.cells.codes, "<i4"), (values.indptr, "<i8"), (values.indices, "<i4"), (values.data, "<f4")]
     total = zlib.crc32(text.encode())
     for array, dtype in arrays:
-        total = zlib.crc32(np.ascontiguousarray(array, dtype).data, total)
+        flat = np.ravel(array)
+        for start in range(0, len(flat), _VALUES_AT_ONCE):
+            total = zlib.crc32(flat[start : start + _VALUES_AT_ONCE].astype(dtype).data, total)
     return total
 
 

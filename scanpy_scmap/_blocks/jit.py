@@ -1,4 +1,7 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which kernels are compiled.
+
+A first call waits for the compiler, which is slow on whatever allocates. So kernels fill arrays that they are given.
+"""
 
 from __future__ import annotations
 
@@ -11,18 +14,24 @@ from scanpy_scmap._types import Array
 
 F = TypeVar("F", bound="Callable[..., Any]")
 
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+
 
 def kernel(function: F) -> F:
     """Compile for the thread pool: no GIL, none of numba's own threads, and cached on disk.
 
     Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-    The cache misses edits to a callee in another file, so a kernel calls only those beside it.
+    The cache misses edits to a callee in another file, so a kernel calls only the helpers beside it, and `simd`.
     """
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
     try:
-        return cast("F", numba.njit(cache=True, **options)(function))
+        return cast("F", numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return cast("F", numba.njit(**options)(function))
+        return cast("F", numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: F) -> F:
+    """Compile a function that only kernels can call, which is quicker."""
+    return cast("F", numba.extending.register_jitable(**_OPTIONS)(function))
 
 
 def read_only(array: Array) -> Array:

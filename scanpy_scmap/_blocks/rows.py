@@ -15,6 +15,7 @@ from scanpy_scmap._types import Array, Csr, Positions, Vector
 
 from . import row_kernels as kernels
 from .jit import read_only
+from .simd import WORD
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,16 @@ class Totals:
     """The columns to sum; all by default."""
     log_base: float | None = None
 
-    @property
-    def arguments(self) -> tuple[Array, Array, float]:
-        """The form in which kernels take this."""
-        everything = self.summed is None or len(self.summed.columns) == len(self.summed.slots)
-        return self.out, np.empty(0, np.uint8) if everything else self.summed.wanted, _ln(self.log_base)  # type: ignore[union-attr]
+
+def roles_of(selection: Selection, totals: Totals | None) -> Array:
+    """For each column, whether it is picked and whether it is summed, as bits."""
+    summed = np.uint8(1) if totals is None or totals.summed is None else totals.summed.wanted
+    return selection.wanted * kernels.PICKED | summed * kernels.SUMMED
+
+
+def summing(totals: Totals | None) -> tuple[Vector, np.float32]:
+    """The form in which kernels take the totals."""
+    return (np.empty(0), np.float32(0)) if totals is None else (totals.out, np.float32(ln(totals.log_base)))
 
 
 def positions_in(chosen: Array, n: int) -> Positions:
@@ -164,9 +170,7 @@ class Rows:
 
     def to_dense(self, dtype: Any = np.float64) -> Array:
         """Selected rows as an array."""
-        dense = np.zeros((len(self), self.n_columns), dtype)
-        kernels.scatter(self.data, self.indices, self.indptr, dense)
-        return dense
+        return replace(self, data=self.data.astype(dtype, copy=False)).to_scipy().toarray()
 
     def take(self, rows: Array) -> Rows:
         """A copy of the given rows."""
@@ -181,11 +185,20 @@ class Rows:
 
     def n_by_column(self) -> NDArray[np.int64]:
         """How many of the selected rows have a value in each column."""
-        return kernels.count_columns(self.indices, self.n_columns)
+        counts = np.zeros(self.n_columns, np.int64)
+        kernels.count_columns(self.indices, counts)
+        return counts
 
     def totals(self) -> Vector:
         """The sum of each selected row."""
-        return kernels.row_sums(self.data, self.indptr)
+        return self.reduced(np.add, 0.0, np.float64)
+
+    def reduced(self, function: np.ufunc, if_empty: float, dtype: Any = None) -> Array:
+        """One number for each selected row."""
+        filled = self.indptr[1:] > self.indptr[:-1]
+        results = np.full(len(self), if_empty, dtype or self.data.dtype)
+        results[filled] = function.reduceat(self.data, self.indptr[:-1][filled], dtype=dtype)
+        return results
 
     def select(self, selection: Selection, *, limit: float | None = None, totals: Totals | None = None) -> Rows:
         """The selected columns, in the clean form that kernels expect.
@@ -193,14 +206,15 @@ class Rows:
         With a `limit`, every value of every column must lie between 0 and it.
         """
         values = kernel_values(self.data)
-        capacity = min(len(values), len(self) * len(selection.columns))
+        capacity = min(len(values), len(self) * len(selection.columns)) + 1
         data, indices = np.empty(capacity), np.empty(capacity, np.uint32)
         indptr = np.zeros(len(self) + 1, np.int64)
         problem, row = kernels.select(
             (read_only(values), read_only(self.indices), read_only(self.indptr)),
-            (selection.wanted, selection.slots, selection.keeps_all),
+            (roles_of(selection, totals), selection.slots, selection.keeps_all),
             (limit is not None, largest_allowed(limit, values.dtype)),
-            (totals or Totals(np.empty(0))).arguments,
+            summing(totals),
+            (np.empty(self.n_columns + WORD, np.uint8), np.full(self.n_columns, -1)),
             (data, indices, indptr),
         )
         if problem == kernels.BAD_INDEX:
@@ -216,7 +230,7 @@ class Rows:
     def merged(self) -> Rows:
         """A copy in which entries of the same cell and gene are summed."""
         data, indices, indptr = np.empty(len(self.data)), np.empty(len(self.data), np.uint32), self.indptr.copy()
-        kernels.merge(self.arrays, self.n_columns, (data, indices, indptr))
+        kernels.merge(self.arrays, np.full(self.n_columns, -1), (data, indices, indptr))
         return Rows(data[: indptr[-1]], indices[: indptr[-1]], indptr, self.n_columns)
 
     def rescaled(
@@ -229,7 +243,12 @@ class Rows:
     ) -> Rows:
         """Selected rows un-logged, multiplied by each cell's factor, and logged; a base of None is linear."""
         per_cell, data = np.full(len(self), factors, np.float64), np.empty(len(self.data), dtype)
-        kernels.rescale(self.data, self.indptr, per_cell, _ln(from_base), _ln(to_base), data)
+        if to_base is not None:
+            kernels.rescale_to_logs(self.data, self.indptr, per_cell, ln(from_base), ln(to_base), data)
+        elif dtype == np.float32:
+            kernels.rescale_to_single(self.data, self.indptr, per_cell, np.float32(ln(from_base)), data)
+        else:
+            kernels.rescale(self.data, self.indptr, per_cell, ln(from_base), data)
         return replace(self, data=data)
 
 
@@ -247,7 +266,8 @@ def unsigned(indices: Array) -> Array:
     return np.ascontiguousarray(indices).view(f"u{indices.itemsize}")
 
 
-def _ln(base: float | None) -> float:
+def ln(base: float | None) -> float:
+    """How kernels take the base of logs; 0 stands for linear values."""
     return 0.0 if base is None else math.log(base)
 
 
@@ -290,9 +310,10 @@ class DenseRows:
         data, indices, indptr = np.empty(capacity), np.empty(capacity, np.uint32), np.zeros(len(x) + 1, np.int64)
         problem, row = kernels.select_dense(
             (x, x.view(as_bits)),
-            (selection.columns, selection.slots),
+            (roles_of(selection, totals), selection.columns, selection.slots),
             (limit is not None, largest, largest.view(as_bits)),
-            (totals or Totals(np.empty(0))).arguments,
+            summing(totals),
+            np.empty(len(selection.columns), np.uint32),
             (data, indices, indptr),
         )
         if problem == kernels.BAD_VALUE:

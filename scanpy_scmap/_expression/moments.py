@@ -110,8 +110,13 @@ def sum_by_gene(
     multiplies the other entries by it.
     """
     groups = np.zeros(len(rows), np.intp) if groups is None else groups
-    cells = np.argsort(groups, kind="stable"), groups
-    return Sums(*_sum_by_gene(rows.arrays, other, cells, rows.n_columns, (as_shares, by_depth)))
+    width, capacity = 2 if other is None else 4, min(len(rows.data), (np.ptp(groups) + 1) * rows.n_columns) + 1
+    totals = rows.totals() if as_shares or by_depth else np.zeros(len(rows))
+    ones = np.ones(len(rows))
+    factors = 1 / np.where(totals > 0, totals, 1) if as_shares else ones, totals if by_depth else ones
+    running, places, sums = np.zeros((rows.n_columns, width)), np.empty(capacity, np.int64), np.empty((capacity, width))
+    n = _sum_by_gene(rows.arrays, other, (np.argsort(groups, kind="stable"), groups), factors, running, (places, sums))
+    return Sums(places[:n], sums[:n], totals)
 
 
 def _block_moments(as_shares: bool, rows: Rows) -> tuple[Sums, Array]:
@@ -120,35 +125,33 @@ def _block_moments(as_shares: bool, rows: Rows) -> tuple[Sums, Array]:
 
 @kernel
 def _sum_by_gene(
-    rows: Csr, other: Array | None, cells: tuple[Array, Array], n_genes: int, weighting: tuple[bool, bool]
-) -> tuple[Array, Array, Array]:
+    rows: Csr,
+    other: Array | None,
+    cells: tuple[Array, Array],
+    factors: tuple[Array, Array],
+    running: Array,
+    out: tuple[Array, Array],
+) -> int:
     data, indices, indptr = rows
-    (order, groups), (as_shares, by_depth) = cells, weighting
-    width = 2 if other is None else 4
-    capacity = min(len(data), (groups[order[-1]] - groups[order[0]] + 1) * n_genes) + 1
-    places, sums, totals = np.empty(capacity, np.int64), np.empty((capacity, width)), np.zeros(len(order))
-    running, n = np.zeros(n_genes * width), 0
-    for i, row in enumerate(order):
-        entries, total = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])), 0.0
-        if as_shares or by_depth:
-            for k in entries:
-                total += data[k]
-        totals[row], factor, other_factor = total, 1 / total if as_shares else 1.0, total if by_depth else 1.0
-        for k in entries:
-            at, value = np.uint64(width) * indices[k], data[k] * factor
+    (order, groups), (places, sums), n = cells, out, np.uint64(0)
+    for i in range(len(order)):
+        row = order[i]
+        factor, other_factor = factors[0][row], factors[1][row]
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            gene, value = indices[k], data[k] * factor
             if other is not None:
                 weighted = other[k] * other_factor
-                running[at + np.uint64(2)] += value * value
-                running[at + np.uint64(3)] += weighted
-            running[at] += 1
-            running[at + np.uint64(1)] += value
+                running[gene, 2] += value * value
+                running[gene, 3] += weighted
+            running[gene, 0] += 1
+            running[gene, 1] += value
         if i + 1 == len(order) or groups[order[i + 1]] != groups[row]:
-            for gene in range(n_genes):
-                places[n] = groups[row] * n_genes + gene
-                for column in range(width):
-                    sums[n, column], running[gene * width + column] = running[gene * width + column], 0
-                n += sums[n, 0] > 0
-    return places[:n], sums[:n], totals
+            for gene in range(len(running)):
+                places[n] = groups[row] * len(running) + gene
+                for column in range(2 if other is None else 4):
+                    sums[n, column], running[gene, column] = running[gene, column], 0
+                n += np.uint64(sums[n, 0] > 0)
+    return n
 
 
 @kernel

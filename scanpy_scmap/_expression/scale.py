@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scanpy_scmap._arguments import ScaleName
-from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._messages import control
 from scanpy_scmap._types import Array, Flags, Vector
 
 LARGEST_LOG = 30.0
 _BASES = (None, math.e, 2.0, 10.0)
-_N_SMALLEST = 4
+_N_SMALLEST, _BEYOND_ALL = 4, 1e300
 _MULTIPLE_TOLERANCE = 0.01
 _TOTAL_TOLERANCE = 0.005
 
@@ -59,7 +58,7 @@ class Scale:
 
 def infer_scale(sample: Rows, kind: ScaleName | None = None, log_base: float | None = None) -> Scale:
     """Infer the scale of a sample of cells. `kind` and `log_base` are used where given."""
-    smallest, lowest, highest, integer = _profile(sample.data, sample.indptr)
+    smallest, lowest, highest, integer = _profile(sample)
     largest = float(highest.max(initial=0))
     if lowest.min(initial=0) < 0:
         raise UnusableMatrixError(f"has negative values (from {lowest.min():.3g} to {largest:.3g}), as scaled data do")
@@ -116,7 +115,7 @@ def _log_scale(sample: Rows, base: float, largest: float) -> Scale:
 
 
 def _totals(sample: Rows, base: float | None) -> Vector:
-    totals = sample.rescaled(from_base=base).totals()
+    totals = replace(sample, data=_unlog(sample.data, base)).totals()
     return totals[(totals > 0) & np.isfinite(totals)]
 
 
@@ -132,7 +131,7 @@ def _base_of_constant_totals(sample: Rows) -> list[float | None]:
 
 
 def _unlog(values: Vector, base: float | None) -> Vector:
-    return values if base is None else np.expm1(np.minimum(values * math.log(base), 700))
+    return values if base is None else np.expm1(np.minimum(values * math.log(base), 600))
 
 
 def _distance_from_multiples(linear: Vector) -> Vector:
@@ -192,33 +191,21 @@ def _refuse_transformed(sample: Rows, smallest: Vector) -> None:
         raise UnusableMatrixError("has a variance near 1 in every gene, as scaled data do")
 
 
-@kernel
-def _profile(data: Array, indptr: Array) -> tuple[Array, ...]:
-    """Each cell's smallest distinct values, its range, and whether it holds only integers.
+def _profile(sample: Rows) -> tuple[Vector, Vector, Vector, Flags]:
+    """Each cell's smallest distinct positive values, its range, and whether it holds only integers.
 
     Values that are not finite are skipped: the full pass reports them with their cell and gene.
     """
-    n_rows = len(indptr) - 1
-    smallest = np.empty((n_rows, _N_SMALLEST))
-    lowest, highest, integer = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows, np.bool_)
-    bits = data.view(np.int64)  # positive numbers order as their bits do, and integer minima vectorise
-    smallest_bits, highest_bits = smallest.view(np.int64), highest.view(np.int64)
-    infinity = 0x7FF0000000000000
-    for row in range(n_rows):
-        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
-        whole, negative, top = True, False, 0
-        for k in entries:
-            whole &= not data[k] > np.floor(data[k])
-            negative |= data[k] < 0
-            top = max(top, bits[k] if bits[k] < infinity else 0)
-        integer[row], highest_bits[row], lowest[row] = whole, top, 0
-        for k in entries if negative else range(np.uint64(0), np.uint64(0)):
-            if -np.inf < data[k] < lowest[row]:
-                lowest[row] = data[k]
-        previous = 0
-        for i in range(_N_SMALLEST):
-            least = infinity
-            for k in entries:
-                least = min(least, bits[k] if bits[k] > previous else infinity)
-            smallest_bits[row, i] = previous = least
-    return smallest, lowest, highest, integer
+
+    def by_cell(function: np.ufunc, values: Array, if_empty: float) -> Array:
+        return replace(sample, data=values).reduced(function, if_empty)
+
+    values = np.where(np.isfinite(sample.data), sample.data, 0)
+    smallest, left = [np.zeros(len(sample))], values.copy()
+    for _ in range(_N_SMALLEST):
+        left += (left <= np.repeat(smallest[-1], np.diff(sample.indptr))) * _BEYOND_ALL
+        smallest.append(by_cell(np.minimum, left, np.inf))
+    found = np.column_stack(smallest[1:])
+    lowest, highest = np.minimum(by_cell(np.minimum, values, 0), 0), np.maximum(by_cell(np.maximum, values, 0), 0)
+    integer = by_cell(np.logical_and, values == np.floor(values), True)
+    return np.where(found < _BEYOND_ALL / 2, found, np.inf), lowest, highest, integer

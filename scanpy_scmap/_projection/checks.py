@@ -14,6 +14,7 @@ from scanpy_scmap._expression.genes import first_rows
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._messages import control, warn
+from scanpy_scmap._projection.markers.labeller import nearest_types
 from scanpy_scmap._projection.markers.twins import twin_types
 
 from .engine import default_threshold, label_cells, make_labeller
@@ -44,18 +45,19 @@ def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: 
     """Label a sample of the reference with its own index, and warn if most labels are wrong."""
     cells = spread_sample(reference.n_obs, _SELF_CHECK_CELLS)
     sample = reference.take(cells)
-    settings = Settings(flavor="bioconductor", min_genes=1, adapt=False)
     targets = positions_in(first_rows(sample.genes.names, index.genes.names), sample.n_genes)
-    labeller = make_labeller(replace(index, tree=None), sample, GeneMatch(sample.genes, index.genes, targets), settings)
-    [(_, matches)] = label_cells(sample, [labeller])
+    match = GeneMatch(sample.genes, index.genes, targets)
     if index.method == "markers":  # a cell on its own is often too faint to be sure of, in a sound reference too
-        reasons = np.where(matches.nearest < 0, REASONS.index("no_signal"), -1).astype(np.int8)
+        nearest = nearest_types(index, sample.aligned(match), match)
+        reasons = np.where(nearest < 0, REASONS.index("no_signal"), -1).astype(np.int8)
     else:
-        reasons = matches.reasons(default_threshold(index.method))
-    share_right = np.mean((reasons < 0) & (matches.nearest == labels.codes[cells]))
+        labeller = make_labeller(replace(index, tree=None), sample, match, Settings(flavor="bioconductor", min_genes=1))
+        [(_, matches)] = label_cells(sample, [labeller])
+        nearest, reasons = matches.nearest, matches.reasons(default_threshold(index.method))
+    share_right = np.mean((reasons < 0) & (nearest == labels.codes[cells]))
     if share_right >= 0.5:
         return
-    outcomes = np.bincount(reasons[(reasons >= 0) | (matches.nearest != labels.codes[cells])] + 1)
+    outcomes = np.bincount(reasons[(reasons >= 0) | (nearest != labels.codes[cells])] + 1)
     leading = "get another type" if outcomes.argmax() == 0 else f"are unassigned ({REASONS[outcomes.argmax() - 1]})"
     warn(
         f"This index gives only {share_right:.0%} of the reference's own cells their label; most of the rest "

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scanpy_scmap._blocks.rows import Rows, Selection, offsets
+from scanpy_scmap._blocks.rows import Rows, Selection
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.moments import Sums, add_sums, sum_by_gene
 from scanpy_scmap._types import Flags, Floats, Positions
 
-from . import kernels
-
 TOTAL = 1e4
 """What a reference cell's values sum to. All levels in this package are on that scale."""
 
 _LEVEL_BINS, _LEAST_BIN_GENES = 50, 30
+_VALUES_AT_ONCE = 2**18
 
 
 def log1p(values: Floats) -> Floats:
@@ -38,10 +37,9 @@ def lengths(vectors: Floats) -> Floats:
     return np.maximum(np.sqrt(np.vecdot(vectors, vectors)), 1e-12)
 
 
-def largest(scores: Floats, n: int) -> Positions:
-    """Where the `n` largest positive scores are. Ties at the cut are all dropped, so their order cannot matter."""
-    positive = scores[scores > 0]  # among many zeros, partitioning is ten times slower
-    return np.flatnonzero(scores > (np.partition(positive, -n - 1)[-n - 1] if n < len(positive) else 0))
+def chunks_of_values(n_rows: int, n_columns: int) -> list[slice]:
+    """Slices of rows that stay in the cache."""
+    return chunks(n_rows, max(_VALUES_AT_ONCE // n_columns, 1))
 
 
 def chunks(n_rows: int, size: int) -> list[slice]:
@@ -83,7 +81,7 @@ class Sample:
     def on_genes(self, genes: Positions) -> Rows:
         """All cells on the given genes."""
         selection = Selection.of(genes, self.blocks[0].n_columns)
-        parts = thread_map(lambda rows: rows.select(selection).rescaled(dtype=np.float32), self.blocks, self.n_jobs)
+        parts = thread_map(partial(on_genes, selection=selection), self.blocks, self.n_jobs)
         return Rows.stack(list(parts))
 
     def n_genes(self) -> Positions:
@@ -92,7 +90,7 @@ class Sample:
 
     def steps(self) -> Floats:
         """What one count is worth in each cell, taken to be its smallest value."""
-        return np.concatenate([kernels.smallest(rows.data, rows.indptr) for rows in self.blocks])
+        return np.concatenate([smallest(rows) for rows in self.blocks])
 
     @cached_property
     def moments(self) -> GeneMoments:
@@ -111,6 +109,22 @@ class Sample:
         return excess
 
 
+def smallest(levels: Rows) -> Floats:
+    """Each cell's smallest level; infinity if it has none."""
+    return levels.reduced(np.minimum, np.inf)
+
+
+def weighted(cells: Rows, by_cell: Floats) -> Rows:
+    """Each cell times its weight."""
+    return replace(cells, data=cells.data * np.repeat(by_cell, np.diff(cells.indptr)))
+
+
+def on_genes(cells: Rows, selection: Selection) -> Rows:
+    """The same values on some of the genes."""
+    selected = cells.select(selection)
+    return replace(selected, data=selected.data.astype(np.float32))
+
+
 def logged(levels: Rows) -> Rows:
     """The same cells with `log1p` of their levels."""
     return replace(levels, data=log1p(levels.data))
@@ -127,20 +141,17 @@ def _compact(levels: Rows) -> Rows:
 
 def excess_variances(means: Floats, variances: Floats) -> Floats:
     """How much more each gene varies than others of its level, which is what counting noise does not explain."""
-    ranked = np.sort(means)
-    bins = np.searchsorted(ranked[:: max(len(means) // _LEVEL_BINS, _LEAST_BIN_GENES)], means, side="right")
-    order, sizes = np.lexsort((variances, bins)), np.bincount(bins)
-    starts, filled = offsets(sizes)[:-1], sizes > 0
-    medians = variances[order][(starts + sizes // 2)[filled]]
-    return variances - np.interp(means, np.bincount(bins, means)[filled] / sizes[filled], medians)
+    order = np.argsort(means)
+    ranked, excess = means[order], np.empty(len(means))
+    starts = np.unique(np.searchsorted(ranked, ranked[:: max(len(means) // _LEVEL_BINS, _LEAST_BIN_GENES)]))
+    sizes = np.diff(starts, append=len(means))
+    # One sort for all bins: each is lifted above the one before it.
+    lifts = np.arange(len(starts)) * (float(np.ptp(variances)) + 1)
+    medians = np.sort(variances[order] + np.repeat(lifts, sizes))[starts + sizes // 2] - lifts
+    excess[order] = np.interp(ranked, np.add.reduceat(ranked, starts, dtype=np.float64) / sizes, medians)
+    return np.round(variances - excess, 10)
 
 
 def evenly(cells: Positions, n: int) -> Positions:
     """At most `n` of the cells, from the first to the last."""
     return cells[np.linspace(0, len(cells) - 1, min(n, len(cells))).astype(np.intp)]
-
-
-def best_genes(scores: Floats, n: int) -> Positions:
-    """As `largest`, with the best first."""
-    genes = largest(scores, n)
-    return genes[np.argsort(-scores[genes], kind="stable")]

@@ -9,6 +9,9 @@ import numpy as np
 
 from scanpy_scmap._types import Flags, Floats, Positions
 
+from . import gene_kernels
+from .highest import highest
+
 PSEUDOCOUNT = 0.5
 """Levels below this, in 10,000, count as off."""
 SIGNATURE_GENES = 50
@@ -38,13 +41,13 @@ class Expectations:
     def __init__(
         self, levels: Floats, leeways: Floats, n_signature_genes: int = SIGNATURE_GENES, *, heeded: Flags | bool = True
     ) -> None:
-        self.heeded = np.float32(1) * heeded
-        levels = levels * self.heeded
+        self.heeded = np.ones(levels.shape[1], np.float32) * heeded
+        levels = np.multiply(levels, self.heeded, order="C", dtype=np.float32)
         self.levels, self.leeways = levels, leeways
-        self.backgrounds = _median_of_others(levels)
+        self.backgrounds = np.ascontiguousarray(_median_of_others(levels))
         contrasts = (levels + PSEUDOCOUNT) / (self.backgrounds + PSEUDOCOUNT)
-        n = min(n_signature_genes, max(levels.shape[1] // 3, 5))
-        self.signatures = np.argsort(-contrasts, kind="stable")[:, :n].copy()
+        n = min(n_signature_genes, max(levels.shape[1] // 3, 5), levels.shape[1])
+        self.signatures = highest(contrasts, n)[0].astype(np.intp)
         """For each type, the genes that most set it above the others, the strongest first."""
         ranges = np.log((levels.max(axis=0) + PSEUDOCOUNT) / (levels.min(axis=0) + PSEUDOCOUNT))
         self.specificities = ((1 + ranges) / 2) ** (2 / 3)
@@ -56,20 +59,21 @@ class Comparison:
 
     def __init__(self, profiles: Profiles, expected: Expectations) -> None:
         self.types, self.expected = profiles.types, expected
-        self.floors = np.maximum(profiles.steps, PSEUDOCOUNT)[:, None]
-        self.wanted = expected.levels[self.types]
-        self.log_wanted = self.log(self.wanted)
+        self.floors = np.maximum(profiles.steps, PSEUDOCOUNT, dtype=np.float32)[:, None]
+        self.levels, self.logs, self.log_wanted = np.empty((3, *profiles.levels.shape), np.float32)
+        self.spreads = np.empty_like(self.floors)
+        """The standard deviation of the expressed genes from the reference: the size of the platform effect."""
+        gene_kernels.compare(
+            (np.ascontiguousarray(profiles.levels, np.float32), self.types.astype(np.intp), self.floors.ravel()),
+            expected.levels,
+            expected.heeded,
+            (self.levels, self.logs, self.log_wanted, self.spreads.ravel()),
+        )
 
-        # A few dominant genes can shift a cell's total, so the scale is taken from all expressed genes.
-        levels = profiles.levels * expected.heeded
-        ratios = self.log(levels) - self.log_wanted
-        expressed = (levels + self.wanted > 2 * self.floors).astype(np.float32)
-        n_expressed = np.maximum(expressed.sum(axis=1), 1)
-        self.levels = levels * np.exp(-np.vecdot(ratios, expressed) / n_expressed)[:, None]
-        self.logs = self.log(self.levels)
-        self.residuals = self.logs - self.log_wanted
-        self.spreads = np.sqrt(np.vecdot(self.residuals * expressed, self.residuals) / n_expressed)[:, None]
-        """The standard deviation of those genes from the reference: the size of the platform effect."""
+    @cached_property
+    def residuals(self) -> Floats:
+        """The log ratios of the profiles to their types."""
+        return self.logs - self.log_wanted
 
     def log(self, levels: Floats) -> Floats:
         """Above a floor that follows each profile's depth."""
@@ -78,13 +82,22 @@ class Comparison:
 
     def on_signature(self, values: Floats) -> Floats:
         """From profiles x genes, each profile's values on its type's signature."""
-        return np.take_along_axis(values, self.expected.signatures[self.types], axis=1)
+        return values.take(self._signatures + np.arange(len(values))[:, None] * values.shape[1])
+
+    def of_signature(self, table: Floats) -> Floats:
+        """The same from types x genes."""
+        return table.take(self._signatures + self.types[:, None] * table.shape[1])
 
     @cached_property
     def heights(self) -> Floats:
         """How far each signature gene should stand above its level in other types."""
-        backgrounds = self.expected.backgrounds[self.types[:, None], self.expected.signatures[self.types]]
-        return np.maximum(self.on_signature(self.log_wanted) - self.log(backgrounds), 0)
+        return np.maximum(
+            self.on_signature(self.log_wanted) - self.log(self.of_signature(self.expected.backgrounds)), 0
+        )
+
+    @cached_property
+    def _signatures(self) -> Positions:
+        return self.expected.signatures[self.types]
 
 
 def over_other_types(values: Floats, sizes: Positions) -> Floats:
@@ -96,7 +109,8 @@ def over_other_types(values: Floats, sizes: Positions) -> Floats:
 
 def _median_of_others(levels: Floats) -> Floats:
     """For each type and gene, the median over all other types."""
-    ranked = np.sort(levels.T).T
+    ranked = levels.T.copy()
+    ranked.sort()
     middles = (len(levels) - 2) // 2, (len(levels) - 1) // 2
-    low, high = (np.where(levels > ranked[i], ranked[i], ranked[i + 1]) for i in middles)
+    low, high = (np.where(levels > ranked[:, i], ranked[:, i].copy(), ranked[:, i + 1].copy()) for i in middles)
     return (low + high) / 2

@@ -10,7 +10,7 @@ from scipy.special import expit, logsumexp
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._types import Flags, Floats, Positions, Vector
 
-from . import kernels
+from .cells import smallest
 from .comparison import PSEUDOCOUNT
 
 MOST_COUNTS, MOST_SHARE = 500, 0.1
@@ -77,4 +77,4 @@ class Soup:
 
 def depths(levels: Rows, total: float) -> Floats:
     """Each cell's counts, if its smallest level is one count."""
-    return total / kernels.smallest(levels.data, levels.indptr)
+    return total / smallest(levels)

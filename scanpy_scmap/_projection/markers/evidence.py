@@ -11,17 +11,19 @@ import pandas as pd
 from scipy import sparse
 
 from scanpy_scmap._blocks.rows import offsets, positions_in
+from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import Genes, as_text, first_rows
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._types import Floats, Names, Positions
 
-from . import kernels
-from .cells import evenly, largest, logged, unit_length
+from .cells import chunks_of_values, evenly, logged, smallest
 from .classifier import lead
 from .comparison import PSEUDOCOUNT, Comparison, Expectations, Profiles, over_other_types, typical_levels
+from .highest import largest, largest_of_each
 from .levels import Contrasts
+from .products import cosines
 from .reference import SharedReference
 
 LEAST_FOLDS = {"supports": 1.5, "absent": 2.0, "unexplained": 4.0}
@@ -41,7 +43,9 @@ def evidence_record(reference: SharedReference, match: GeneMatch, surprise: Floa
     is_off = reference.levels.max(axis=0) < min(_EXPRESSED, float(reference.levels.max()))
     on = np.flatnonzero(~is_off)
     surprising = largest((surprise - _LEAST_SURPRISE) * ~is_off, _SURPRISING_GENES)
-    told = np.union1d(on[_telling_genes(reference.levels[:, on], reference.tree)], surprising)
+    told = np.union1d(
+        on[_telling_genes(reference.levels.take(on, axis=1), reference.tree, reference.n_jobs)], surprising
+    )
     kept = np.flatnonzero(is_off | (positions_in(told, len(is_off)) >= 0))
     places = positions_in(reference.shared[kept], len(match.reference) + 1)[match.targets]
     symbols = {}
@@ -55,20 +59,27 @@ def evidence_record(reference: SharedReference, match: GeneMatch, surprise: Floa
     }
 
 
-def _telling_genes(levels: Floats, tree: Tree) -> Positions:
+def _telling_genes(levels: Floats, tree: Tree, n_jobs: int | None) -> Positions:
     """Each type's markers against all others and against its nearest, each group's, and genes that set the scale."""
-    logs = np.log(levels + PSEUDOCOUNT)
-    directions = unit_length(logs - logs.min(axis=0))
-    rivals = lead(directions @ directions.T, np.arange(len(logs)))[1]
+    lowest = levels.min(axis=0)
+    logs = levels + PSEUDOCOUNT
+    np.log(np.divide(logs, lowest + PSEUDOCOUNT, out=logs), out=logs)
+    rivals, middle = lead(cosines(logs, n_jobs), np.arange(len(logs)))[1], logs.mean(axis=0)
     n = max(min(_GENES_PER_TYPE, _MOST_TYPE_GENES // len(logs)), 2)
-    highest, next_highest = np.sort(logs, axis=0)[:-3:-1]
-    over_all = logs - (logs.mean(axis=0) + np.where(logs == highest, next_highest, highest)) / 2
-    chosen = [largest(row, n) for row in logs - logs.mean(axis=0)]
-    chosen += [largest(row, n // 2) for row in (*(logs - logs[rivals]), *over_all)]
+    highest, next_highest = np.zeros((2, logs.shape[1]), np.float32)
+    for row in logs:
+        next_highest, highest = np.maximum(next_highest, np.minimum(highest, row)), np.maximum(highest, row)
+
+    def of_types(types: slice) -> Positions:
+        own = logs[types]
+        over_all = own - (middle + np.where(own == highest, next_highest, highest)) / 2
+        contrasts = (own - middle, n), (own - logs[rivals[types]], n // 2), (over_all, n // 2)
+        return np.concatenate([largest_of_each(*contrast) for contrast in contrasts])
+
+    chosen = list(thread_map(of_types, chunks_of_values(*logs.shape), n_jobs))
     if tree.has_levels:
         of_groups = Contrasts(tree, levels, among_siblings=True).genes[:, : n // 2]
         chosen.append(of_groups[of_groups >= 0])
-    lowest = levels.min(axis=0)
     common = np.flatnonzero(lowest > 2 * PSEUDOCOUNT)
     return np.unique(np.concatenate([*chosen, evenly(common[np.argsort(lowest[common], kind="stable")], _SCALE_GENES)]))
 
@@ -102,7 +113,7 @@ class Explanation:
         shares = np.repeat(1 / sizes, sizes).astype(np.float32)
         members = sparse.csr_array((shares, np.argsort(np.argsort(cells)), offsets(sizes)))
         means, log_means = ((members @ x.to_scipy()).toarray().astype(np.float32) for x in (rows, logged(rows)))
-        steps, types = members.power(2) @ kernels.smallest(rows.data, rows.indptr), nearest[[g[0] for g in groups]]
+        steps, types = members.power(2) @ smallest(rows), nearest[[g[0] for g in groups]]
         profiles = Profiles(typical_levels(means, log_means), types, steps.astype(np.float32))
         fit = Comparison(profiles, Expectations(levels, np.zeros_like(levels), _SIGNATURE_GENES))
 
@@ -127,7 +138,12 @@ class Explanation:
             "unexplained": [fit.residuals[group] - np.maximum(self.platform[own], 0)],
         }
         observed = fit.levels[group]
-        per_gene = {"observed": observed, "in_type": fit.wanted[group], "in_runner_up": rivals, "in_others": others}
+        per_gene = {
+            "observed": observed,
+            "in_type": fit.expected.levels[own],
+            "in_runner_up": rivals,
+            "in_others": others,
+        }
         per_gene["fold_over_runner_up"], per_gene["fold_over_others"] = (observed + floor) / [
             rivals + floor,
             others + floor,

@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from scanpy_scmap._blocks.rows import Block, Rows
-from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._blocks.rows import Block, Rows, Selection
+from scanpy_scmap._blocks.threads import single_threaded_blas, thread_map
 from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._expression.moments import Sums, add_sums
@@ -17,8 +17,9 @@ from scanpy_scmap._messages import listing
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Floats, Positions
 
-from .cells import TOTAL, Sample, largest, log_sums, logged
-from .directions import main_directions
+from .cells import TOTAL, Sample, chunks_of_values, log_sums, logged, on_genes, weighted
+from .directions import Centred, main_directions
+from .highest import largest
 
 N_FACTORS = 30
 _FACTOR_CELLS, _FACTOR_GENES = 2_000, 2_000
@@ -42,19 +43,28 @@ def build_index(expression: Expression, labels: Labels, genes: Positions, rng: n
             f"The cells labelled {listing(labels.types[sizes == 0])} express none of the {len(genes):,} genes. "
             "Remove those cells, or index more genes."
         )
-    averages = table.reshape(len(sizes), len(genes), 3)
-    averages /= sizes[:, None, None]
-    log_means, squares, means = averages.T
-    squares -= log_means**2
+    by_gene, n_jobs = np.empty((3, len(genes), len(sizes)), np.float32), expression.matrix.n_jobs
+    average = partial(_average, table.reshape(len(sizes), len(genes), 3), sizes, by_gene)
+    list(thread_map(average, chunks_of_values(len(genes), 4 * len(sizes)), n_jobs))
+    log_means, variances, means = by_gene
+    factors = _factors(
+        expression, conversion, labels.codes, (log_means.T, variances.mean(axis=1, dtype=np.float64)), rng
+    )
     per_gene = {
         "marker_means": means,
         "marker_log_means": log_means,
-        "marker_log_variances": np.maximum(squares, 0, out=squares),
-        "marker_factors": _factors(expression, conversion, labels.codes, (log_means.T, squares.mean(axis=1)), rng),
+        "marker_log_variances": variances,
+        "marker_factors": np.ascontiguousarray(factors, np.float32),
     }
-    per_gene = {name: np.ascontiguousarray(values, np.float32) for name, values in per_gene.items()}
     scale = Scale("log", log_base=np.e, target_sum=TOTAL)
     return Index("markers", expression.genes.take(genes), labels.types, labels.colors, scale, per_gene)
+
+
+def _average(sums: Floats, sizes: Floats, out: Floats, genes: slice) -> None:
+    """From types x genes x sums, to moments x genes x types."""
+    log_means, squares, means = (sums[:, genes, column].T / sizes for column in range(3))
+    for table, values in zip(out, (log_means, np.maximum(squares - log_means**2, 0), means), strict=True):
+        table[genes] = values
 
 
 def _moments(conversion: Conversion, codes: Positions, block: Block, cells: slice) -> tuple[Sums, Positions]:
@@ -78,15 +88,16 @@ def _factors(
     # Weighted sampling, so that every type has about as many cells as the others.
     cells = np.sort(np.argsort(rng.exponential(np.bincount(codes)[codes]))[:_FACTOR_CELLS])
     rows, codes = Rows.stack(Sample.load(expression.take(cells), conversion).blocks), codes[cells]
-    logs = logged(rows).to_scipy()
     weights = (np.diff(rows.indptr) > 0) / np.maximum(np.bincount(codes)[codes], _FULL_WEIGHT_CELLS)
     weights = np.sqrt(weights / max(weights.sum(), 1e-12)).astype(np.float32)
-    logs.data *= np.repeat(weights, np.diff(rows.indptr))
+    logs, n_jobs = weighted(logged(rows), weights), expression.matrix.n_jobs
     membership = sparse.csr_array((weights, (np.arange(len(codes)), codes)), shape=(len(codes), len(log_means)))
     # The most variable genes find the directions among cells, and every gene is then projected on those.
-    genes, log_means = largest(variances.astype(np.float32), _FACTOR_GENES), log_means.astype(np.float32)
+    genes = largest(variances.astype(np.float32), _FACTOR_GENES)
     if not len(genes):
         return np.zeros((len(variances), 1))
     with single_threaded_blas:
-        basis = main_directions(logs[:, genes].toarray() - membership @ log_means[:, genes], N_FACTORS, rng)[0]
-        return logs.T @ basis - log_means.T @ (membership.T @ basis)
+        variable = Centred(on_genes(logs, Selection.of(genes, logs.n_columns)), membership, log_means[:, genes], n_jobs)
+        return Centred(logs, membership, log_means, n_jobs).transposed_times(
+            main_directions(variable, N_FACTORS, rng)[0]
+        )

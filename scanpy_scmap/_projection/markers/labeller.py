@@ -18,7 +18,7 @@ from scanpy_scmap._projection.index import Index
 from scanpy_scmap._projection.labelling import Labeller, Matches, Settings
 from scanpy_scmap._types import Positions
 
-from .cells import Sample
+from .cells import Sample, logged
 from .evidence import evidence_record
 from .models import AdaptedModel, PlainModel
 from .platforms import LEAST_RISE, varying_genes
@@ -44,6 +44,15 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
             np.maximum.at(surprise, model.reference.shared, model.surprise)
     record = evidence_record(plain.reference, match, surprise[plain.reference.shared])
     return MarkerLabeller(plain, models, settings.batches, used, record, fit)
+
+
+def nearest_types(index: Index, few_cells: Expression, match: GeneMatch) -> Positions:
+    """Each cell's, without a verdict on it; -1 for a cell without signal."""
+    with single_threaded_blas:
+        reference = SharedReference(index, match.found, few_cells)
+        levels = few_cells.load(reference.conversion.narrowed(reference.markers))
+        nearest = reference.classifier.of_cells(logged(levels)).argmax(axis=1)
+    return np.where(np.diff(levels.indptr) > 0, nearest, -1)
 
 
 @dataclass

@@ -15,9 +15,9 @@ from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Flags, Floats, Positions
 
 from .calibration import Measures, Tests, log_odds, probability
-from .cells import best_genes
 from .classifier import Classifier, choose_markers, lead
 from .comparison import PSEUDOCOUNT, Profiles
+from .highest import best_genes
 
 GROUP_GENES = 30
 
@@ -26,7 +26,7 @@ _SPREAD_WEIGHT = 0.5
 
 def type_distances(index: Index) -> Floats:
     """Types x types: one less their correlation, as the classifier sees it."""
-    log_means, variances = (index.per_gene[f"marker_log_{name}"].T for name in ("means", "variances"))
+    log_means, variances = (index.per_gene[f"marker_log_{name}"].T.copy() for name in ("means", "variances"))
     markers = choose_markers(log_means, variances)
     factors = index.per_gene["marker_factors"][markers]
     return 1 - Classifier.of(log_means[:, markers], variances[:, markers], factors).correlations()

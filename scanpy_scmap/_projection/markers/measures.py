@@ -11,14 +11,18 @@ from functools import partial
 
 import numpy as np
 
+from scanpy_scmap._blocks.containers.source import spans_of_size
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Array, Floats, Positions
 
+from . import gene_kernels
 from .calibration import Measures
 from .cells import chunks, evenly
 from .classifier import lead, probabilities_of
 from .comparison import HALF_WEIGHT_CELLS, Comparison, Expectations, over_other_types
 from .neighbors import choose_anchors
+from .products import times
 from .survey import Survey
 
 MARGIN = 0.8
@@ -50,7 +54,7 @@ class Context:
     @classmethod
     def without_others(cls, expected: Expectations) -> Context:
         """For a cell on its own."""
-        zeros = np.broadcast_to(np.float32(0), expected.levels.shape)
+        zeros = np.zeros(expected.levels.shape, np.float32)
         return cls(zeros, zeros, expected.backgrounds, expected.backgrounds, zeros[0])
 
     @classmethod
@@ -59,21 +63,29 @@ class Context:
         expected, calls, sizes = survey.expected, survey.calls[members], survey.sizes(members)
         levels, residuals, rises = (np.zeros_like(expected.levels) for _ in range(3))
         n_probes = max(_PROBES // int(np.count_nonzero(sizes)), _LEAST_PROBES_PER_TYPE)
-        groups = [evenly(members[calls == own], n_probes) for own in np.flatnonzero(sizes)]
-        fits = thread_map(survey.compare, [evenly(members, _PROBES // 2), *groups], n_jobs)
-        probes = np.sort(next(fits).levels.T)
-        for own, fit in zip(np.flatnonzero(sizes), fits, strict=True):
-            levels[own], residuals[own] = fit.levels.mean(axis=0), fit.residuals.mean(axis=0)
-            rises[own] = 1.5 * np.sqrt(np.square(_positive(fit.residuals)).mean(axis=0))
+        probes = np.sort(survey.compare(evenly(members, _PROBES // 2)).levels.T.copy())
+        present = np.flatnonzero(sizes)
+        groups = [evenly(members[calls == own], n_probes) for own in present]
+        spans = spans_of_size(np.minimum(sizes[present], n_probes), CELLS_AT_ONCE)
+        means = thread_map(lambda span: _means_by_group(survey, groups[span]), spans, n_jobs)
+        for span, own in zip(spans, means, strict=True):
+            levels[present[span]], residuals[present[span]], rises[present[span]] = own
         # Where the query holds less than one other type, the reference's other types make up the rest.
         rest: Array = expected.backgrounds * _positive(1 - over_other_types(np.ones_like(levels[:, :1]), sizes))
         return cls(
             platform=over_other_types(residuals, sizes),
-            rises=over_other_types(rises, sizes),
+            rises=over_other_types(1.5 * np.sqrt(rises), sizes),
             in_query=rest + _positive(over_other_types(levels, sizes)),
             in_reference=rest + _positive(over_other_types(expected.levels, sizes)),
-            lowest=probes[:, probes.shape[1] // 5],
+            lowest=probes[:, probes.shape[1] // 5].copy(),
         )
+
+
+def _means_by_group(survey: Survey, groups: Sequence[Positions]) -> list[Floats]:
+    """Of the cells' neighbourhoods: the levels, the residuals, and the squares of the positive ones."""
+    fit, sizes = survey.compare(np.concatenate(groups)), np.array([len(cells) for cells in groups])
+    shares = np.repeat(np.diag(1 / sizes).astype(np.float32), sizes, axis=1)
+    return [shares @ values for values in (fit.levels, fit.residuals, np.square(_positive(fit.residuals)))]
 
 
 def measure(fit: Comparison, seconds: Positions, context: Context) -> Measures:
@@ -81,9 +93,8 @@ def measure(fit: Comparison, seconds: Positions, context: Context) -> Measures:
 
     The `lenient_` measures forgive each gene as much as it varies among the reference's own cells of that type.
     """
-    platform, leeways = context.platform[fit.types], fit.expected.leeways[fit.types]
-    by_gene = _markers(fit, platform, leeways) | _gains(fit, platform, leeways, seconds, context)
-    return by_gene | _contrast(fit, leeways, context) | {"spread": np.log(fit.spreads[:, 0] + 0.05)}
+    by_gene = _markers(fit, context) | _gains(fit, seconds, context) | _contrast(fit, context)
+    return by_gene | {"spread": np.log(fit.spreads[:, 0] + 0.05)}
 
 
 def measure_neighborhoods(survey: Survey, members: Positions, n_jobs: int | None) -> Measures:
@@ -126,10 +137,10 @@ def measure_neighborhoods(survey: Survey, members: Positions, n_jobs: int | None
 
 
 def _measure_anchors(survey: Survey, members: Positions, anchors: Positions, n_jobs: int | None) -> Measures:
-    seconds = lead(survey.graph @ survey.log_likelihoods, survey.calls)[1]
+    seconds = lead(times(graph := Rows.from_scipy(survey.graph), survey.log_likelihoods, n_jobs), survey.calls)[1]
     of_chunk = partial(_measure_chunk, survey, seconds, Context.of(survey, members, n_jobs))
     parts = list(thread_map(of_chunk, [anchors[cells] for cells in chunks(len(anchors), CELLS_AT_ONCE)], n_jobs))
-    before_adapting = survey.graph @ probabilities_of(survey.plain_log_likelihoods)
+    before_adapting = times(graph, probabilities_of(survey.plain_log_likelihoods), n_jobs)
     return joined(parts) | {"unadapted": before_adapting[anchors, survey.calls[anchors]]}
 
 
@@ -142,65 +153,64 @@ def _measure_chunk(survey: Survey, seconds: Positions, context: Context, cells: 
     return measure(survey.compare(cells), seconds[cells], context)
 
 
-def _markers(fit: Comparison, platform: Floats, leeways: Floats) -> Measures:
+def _markers(fit: Comparison, context: Context) -> Measures:
     """Of the type's markers: the `support` given, what is `kept` or `lost`, and what is `spared` beyond chance."""
-    heights, residuals = fit.heights, fit.on_signature(fit.residuals)
+    heights, residuals = fit.heights, fit.on_signature(fit.logs) - fit.on_signature(fit.log_wanted)
     # Other types barely express these genes, so their platform effect counts half.
-    reached = heights - fit.on_signature(platform) / 2
-    kept = np.clip(reached + residuals, 0, heights)[:, :_STRONGEST_MARKERS]
-    lenient = np.clip(reached + np.maximum(residuals, np.minimum(residuals + fit.on_signature(leeways), 0)), 0, heights)
+    reached = heights - fit.of_signature(context.platform) / 2
+    kept = _between(reached + residuals, heights)[:, :_STRONGEST_MARKERS]
+    forgiven = np.maximum(residuals, np.minimum(residuals + fit.of_signature(fit.expected.leeways), 0))
+    lenient = _between(reached + forgiven, heights)
     strongest = heights[:, :_STRONGEST_MARKERS]
+    squares = np.vecdot(strongest, strongest)
     # Noise alone takes much from the faint markers that tell two close types apart.
     despite_noise = np.maximum(strongest - _MEAN_NOISE_LOSS * fit.spreads, strongest / 2)
     return {
-        "support": _log_cubes(np.clip(heights + residuals, 0, heights)),
-        "kept": _share(kept, strongest, strongest),
-        "spared": np.vecdot(strongest, kept - despite_noise) / (np.vecdot(strongest, strongest) + _STRONGEST_MARKERS),
-        "lenient_kept": _share(lenient[:, :_STRONGEST_MARKERS], strongest, strongest),
-        "lenient_lost": _log_cubes(heights - lenient - MARGIN * fit.spreads),
+        "support": _log_sum(_cubes(_between(heights + residuals, heights))),
+        "kept": _share(np.vecdot(strongest, kept), squares),
+        "spared": np.vecdot(strongest, kept - despite_noise) / (squares + _STRONGEST_MARKERS),
+        "lenient_kept": _share(np.vecdot(strongest, lenient[:, :_STRONGEST_MARKERS]), squares),
+        "lenient_lost": _log_sum(_cubes(_positive(heights - lenient - MARGIN * fit.spreads))),
     }
 
 
-def _gains(fit: Comparison, platform: Floats, leeways: Floats, seconds: Positions, context: Context) -> Measures:
+def _gains(fit: Comparison, seconds: Positions, context: Context) -> Measures:
     """Genes above the type's level: the share of the `rival`'s, any that are `gained`, and those `switched_on`."""
-    rises = fit.residuals - _positive(platform)
-    of_rival = _positive(fit.log(fit.expected.levels[seconds]) - fit.log_wanted)
-    rival = _share(np.minimum(_positive(rises), of_rival), of_rival, of_rival * of_rival * of_rival)
-    np.minimum(rises, fit.residuals - context.rises[fit.types], out=rises)
-    above_the_rest = fit.logs - fit.log(context.lowest)
-    strict, lenient = np.minimum(rises, above_the_rest), np.minimum(rises - leeways, above_the_rest)
-    margins, specificities = MARGIN * fit.spreads, fit.expected.specificities
-    return {
-        "rival": rival,
-        "gained": _log_cubes((strict - margins) * specificities),
-        "lenient_gained": _log_cubes((lenient - margins) * specificities),
-        "lenient_switched_on": _log_cubes(lenient * (2 * fit.floors) / (fit.wanted + 2 * fit.floors)),
-    }
+    expected, sums = fit.expected, np.empty((5, len(seconds)), np.float32)
+    gene_kernels.sum_gains(
+        (fit.logs, fit.log_wanted, fit.floors.ravel(), MARGIN * fit.spreads.ravel(), fit.types, seconds),
+        (expected.levels, expected.leeways, expected.specificities),
+        (context.platform, context.rises, context.lowest),
+        sums,
+    )
+    gains = zip(("gained", "lenient_gained", "lenient_switched_on"), _log_sum(sums[2:]), strict=True)
+    return {"rival": _share(sums[0], sums[1]), **dict(gains)}
 
 
-def _contrast(fit: Comparison, leeways: Floats, context: Context) -> Measures:
+def _contrast(fit: Comparison, context: Context) -> Measures:
     """Whether cells differ from the query's other types as in the reference: by all genes, and by the `higher` ones."""
-    found = fit.logs - fit.log(context.in_query[fit.types])
-    wanted = fit.log_wanted - fit.log(context.in_reference[fit.types])
-    lenient, higher = found - np.clip(found - wanted, -leeways, leeways), _positive(wanted)
-    return {
-        "contrast": _cosines(found, wanted),
-        "higher": _cosines(_positive(found), higher),
-        "lenient_higher": _cosines(_positive(lenient), higher),
-    }
+    profiles, cosines = (
+        (fit.logs, fit.log_wanted, fit.floors.ravel(), fit.types),
+        np.empty((3, len(fit.types)), np.float32),
+    )
+    gene_kernels.contrast(profiles, fit.expected.leeways, (context.in_query, context.in_reference), cosines)
+    return dict(zip(("contrast", "higher", "lenient_higher"), cosines, strict=True))
 
 
-def _cosines(a: Floats, b: Floats) -> Floats:
-    return np.vecdot(a, b) / np.sqrt((np.vecdot(a, a) + 2) * (np.vecdot(b, b) + 2))
+def _share(parts: Floats, wholes: Floats) -> Floats:
+    return (parts + 2 * _PRIOR_SHARE) / (wholes + 2)
 
 
-def _share(parts: Floats, wholes: Floats, weights: Floats) -> Floats:
-    return (np.vecdot(weights, parts) + 2 * _PRIOR_SHARE) / (np.vecdot(weights, wholes) + 2)
+def _cubes(values: Floats) -> Floats:
+    return np.vecdot(values * values, values)
 
 
-def _log_cubes(values: Floats) -> Floats:
-    positive = _positive(values)
-    return np.log(np.vecdot(positive * positive, positive) + 3)
+def _log_sum(cubes: Floats) -> Floats:
+    return np.log(cubes + 3)
+
+
+def _between(values: Floats, limits: Floats) -> Floats:
+    return np.minimum(_positive(values), limits)
 
 
 def _positive(values: Floats) -> Floats:

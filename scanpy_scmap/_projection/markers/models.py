@@ -12,7 +12,7 @@ from scanpy_scmap._expression.expression import Conversion
 from scanpy_scmap._projection.labelling import CLEAR_LEVELS, CONFIDENCES, SIMILARITIES, Matches
 from scanpy_scmap._types import Array, Flags, Floats, Positions
 
-from . import calibration, kernels
+from . import calibration
 from .blends import Blends
 from .calibration import THRESHOLD, Measures, Tests, confidence_of, log_odds, passing, probability
 from .cells import chunks, logged
@@ -22,6 +22,7 @@ from .droplets import depths
 from .levels import Levels
 from .measures import CELLS_AT_ONCE, Context, joined, measure
 from .neighbors import Anchors, choose_anchors
+from .products import Panels, energies_and_lengths
 from .reference import SharedReference
 from .studies import judge_sample
 from .survey import Survey
@@ -33,7 +34,6 @@ LEAST_GROUP_ODDS = 1.2
 FAINT = 0.4
 """A cell whose call is less distinct than this share of its neighbours' is judged alone."""
 
-_VECTOR_WIDTH = 32  # the product's inner loop is fastest on a multiple of this
 _FULL_SEARCH_CELLS = 12_000
 _SUREST_CALL = 0.999
 _DEEP_COUNTS = 3_000
@@ -64,7 +64,7 @@ class Calls:
         """From cells x types."""
         probabilities, nearest = probabilities_of(log_posteriors), log_posteriors.argmax(axis=1)
         (leads, seconds), groups = lead(log_posteriors, nearest), reference.groups
-        own = probabilities.max(axis=1, keepdims=True), leads[:, None]
+        own = probabilities[np.arange(len(nearest)), nearest, None], leads[:, None]
         shares, leads = (
             own if groups is None else map(np.hstack, zip(own, groups.shares(probabilities, nearest), strict=True))
         )
@@ -138,7 +138,7 @@ class PlainModel:
 
     def classify(self, levels: Rows) -> tuple[Floats, Calls]:
         """From cells on the markers: their log-likelihoods and calls."""
-        log_likelihoods = self.reference.log_likelihoods(logged(levels))
+        log_likelihoods = self.reference.classifier.of_cells(logged(levels))
         return log_likelihoods, Calls.of(log_likelihoods, depths(levels, self.reference.total), self.reference)
 
     def judge(self, cells: Block, calls: Calls, which: Positions, same_tissue: float = 1) -> tuple[Floats, Floats]:
@@ -216,12 +216,13 @@ class AdaptedModel:
         # One product gives a cell's length along each centroid, and its place among the anchors.
         n_variable = len(survey.features) - len(reference.markers)
         both = np.hstack([np.pad(classifier.weights, ((0, n_variable), (0, 0))), survey.embedding.axes])
-        self._both = np.ascontiguousarray(np.pad(both, ((0, 0), (0, -both.shape[1] % _VECTOR_WIDTH))), np.float32)
+        self._both = Panels.of(both)
         self._precisions = np.pad(classifier.precisions, (0, n_variable))
 
     def __call__(self, cells: Block) -> Matches:
         levels, n_types = self._features(cells), len(self.reference.levels)
-        products, energies, lengths = kernels.products(logged(levels).arrays, self._both, self._precisions)
+        logs = logged(levels)
+        products, (energies, lengths) = self._both.after(logs), energies_and_lengths(logs, self._precisions)
         log_likelihoods = self.reference.classifier.log_likelihoods(products[:, :n_types], energies)
         places = self._anchors.places(products[:, n_types:], lengths)
         nearest, distances = self._anchors.nearest(places)

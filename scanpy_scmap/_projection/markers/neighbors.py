@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Flags, Floats, Positions
 
-from . import kernels
-from .cells import Sample, chunks, largest
-from .directions import main_directions
+from .cells import Sample, chunks, weighted
+from .directions import Centred, main_directions
+from .highest import highest, largest
+from .products import best_products, energies_and_lengths
 
 LEAST_NEIGHBORS, MOST_NEIGHBORS = 18, 32
 """Between these, a neighbourhood is a fifth of the average type."""
@@ -27,7 +29,7 @@ FAR = 2.5
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LEAST_SIGNAL = 0.1
-_LANES = 256
+_ROUNDING = 1e-4  # or the rounding errors in copies of one cell would be scaled up
 _CELLS_AT_ONCE = 128  # their distances stay in the cache
 
 
@@ -49,28 +51,35 @@ class Embedding:
     """Cells x components."""
 
     @classmethod
-    def of(cls, units: Floats, n_types: int, rng: np.random.Generator) -> Embedding:
-        """From cells x features of unit length, which it overwrites. About `n_types` types were seen in them."""
-        middle = units.mean(axis=0, dtype=np.float64).astype(np.float32)
-        units -= middle
-        variances = np.einsum("ij,ij->j", units, units) / len(units)
+    def of(cls, logs: Rows, n_types: int, rng: np.random.Generator, n_jobs: int | None) -> Embedding:
+        """From cells x features, in which about `n_types` types were seen."""
+        units, shares = weighted(logs, 1 / energies_and_lengths(logs)[1]), np.full(len(logs), 1 / len(logs))
+        middle, squares = (
+            shares @ replace(units, data=data).to_scipy() for data in (units.data, np.square(units.data))
+        )
+        variances = np.maximum(squares - middle**2, 0)
         # Scaling lifts the genes of rare populations; the added share keeps it from lifting pure noise as far.
-        scales = 1 / np.sqrt(variances + 0.2 * variances.mean() + 1e-12)
-        units *= scales
-        rank = min(int(np.clip(n_types, DIMENSIONS, MOST_DIMENSIONS)), max(units.shape[1] // 2, 1))
-        _, lengths, directions = main_directions(units, rank + 1, rng)
+        scales = (1 / np.sqrt(variances + 0.2 * variances.mean() + _ROUNDING * squares.mean() + 1e-12)).astype(
+            np.float32
+        )
+        middle, ones = middle.astype(np.float32), np.ones((len(logs), 1), np.float32)
+        scaled = Centred(
+            replace(units, data=units.data * scales.take(units.indices)), ones, (middle * scales)[None], n_jobs
+        )
+        rank = min(int(np.clip(n_types, DIMENSIONS, MOST_DIMENSIONS)), max(logs.n_columns // 2, 1))
+        _, lengths, directions = main_directions(scaled, rank + 1, rng)
         # The last component is taken as noise. Those near it change from sample to sample, so they fade out.
         signal = np.maximum(1 - np.square(lengths[-1] / (lengths + 1e-9)), 0)
         directions = (directions * np.sqrt(signal))[:, : max(np.count_nonzero(signal > _LEAST_SIGNAL), 1)]
         axes = directions * scales[:, None]
-        return cls(axes, middle @ axes, units @ directions)
+        return cls(axes, middle @ axes, np.ascontiguousarray(scaled.times(directions)))
 
     def neighbors(self, n_types: int, n_jobs: int | None) -> tuple[sparse.csr_array, Floats]:
         """Cells x cells of weights that add up to 1; and each cell's mean squared distance from its neighbours."""
         n_cells = len(self.places)
         k = min(max(n_cells // (5 * n_types), LEAST_NEIGHBORS), MOST_NEIGHBORS, n_cells)
         search = partial(_nearest, self.places, _lifted(self.places), k)
-        found = list(thread_map(search, chunks(n_cells, 2 * _CELLS_AT_ONCE), n_jobs))
+        found = list(thread_map(search, chunks(n_cells, _CELLS_AT_ONCE), n_jobs))
         members, distances = (np.concatenate(parts) for parts in zip(*found, strict=True))
         # The scale is each cell's own, so that a rare population does not borrow from a common one.
         # Its floor is for copies of one cell, which are no neighbourhood.
@@ -79,7 +88,7 @@ class Embedding:
         weights = np.exp(-np.clip(distances / scales - 1, 0, 100) / REACH)
         radii = np.vecdot(weights[:, 1:], distances[:, 1:]) / np.maximum(weights[:, 1:].sum(axis=1), 1e-9)
         weights /= weights.sum(axis=1, keepdims=True)
-        starts = np.arange(n_cells + 1) * members.shape[1]
+        starts = np.arange(n_cells + 1, dtype=np.int32) * members.shape[1]
         return sparse.csr_array((weights.ravel(), members.ravel(), starts), shape=(n_cells, n_cells)), radii
 
 
@@ -105,7 +114,7 @@ class Anchors:
     def __init__(self, origin: Floats, places: Floats, radii: Floats, calls: Positions, n_types: int) -> None:
         self._order = np.argsort(calls, kind="stable")
         self._starts = np.searchsorted(calls[self._order], np.arange(n_types + 1))
-        self._lifted = _lifted(places[self._order])
+        self._lifted = _lifted(places[self._order]).T.copy()
         self._origin, self._radii, self._calls = origin, radii, calls
         self._lone = radii > FAR * np.median(radii)
 
@@ -135,12 +144,7 @@ class Anchors:
         return hosts, is_anchor, (distances < FAR * radii) & ~is_rare
 
     def _search(self, places: Floats, among: slice) -> tuple[Positions, Floats]:
-        found, closeness = np.empty(len(places), np.intp), np.empty(len(places), np.float32)
-        padded, anchors = _with_ones(places), self._lifted[:, among]
-        for cells in chunks(len(places), _CELLS_AT_ONCE):
-            scores = padded[cells] @ anchors
-            found[cells] = scores.argmax(axis=1)
-            closeness[cells] = scores[np.arange(len(scores)), found[cells]]
+        found, closeness = best_products(_with_ones(places), self._lifted[among])
         return self._order[among][found], np.vecdot(places, places) - closeness
 
 
@@ -157,13 +161,5 @@ def _nearest(places: Floats, lifted: Floats, k: int, cells: slice) -> tuple[Posi
     """The `k` nearest of all places to some of them, each one itself first, and their squared distances."""
     scores, squares = _with_ones(places[cells]) @ lifted, np.vecdot(places[cells], places[cells])
     np.fill_diagonal(scores[:, cells], np.inf)
-    members, closeness = kernels.highest(scores, k, _floors(scores, k))
+    members, closeness = highest(scores, k)
     return members, np.maximum(squares[:, None] - closeness, 0)
-
-
-def _floors(scores: Floats, k: int) -> Floats:
-    """For each row, a score just below that of `k` others, which spares the search most of its steps."""
-    if scores.shape[1] < _LANES:
-        return np.full(len(scores), -np.inf, np.float32)
-    maxima = scores[:, : scores.shape[1] // _LANES * _LANES].reshape(len(scores), -1, _LANES).max(axis=1)
-    return np.nextafter(np.partition(maxima, -k)[:, -k], np.float32(-np.inf))

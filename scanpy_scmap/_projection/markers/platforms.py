@@ -6,12 +6,14 @@ The query gives that away: its own populations do not differ in those genes.
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
-from scanpy_scmap._types import Floats, Positions
+from scanpy_scmap._blocks.rows import Rows, Selection
+from scanpy_scmap._types import Positions
 
 from .adaptation import local_priors
-from .cells import Sample, largest, lengths
+from .cells import Sample, on_genes
+from .highest import largest
+from .products import energies_and_lengths, times, transposed_times
 from .reference import SharedReference
 
 LEAST_GAIN, LEAST_CORRELATION = 1.2, 0.22
@@ -36,9 +38,7 @@ def varying_genes(reference: SharedReference, sample: Sample) -> Positions:
     return reference.shared[kept & ~(is_zero[is_cut].all(axis=0) & is_cut.any())]
 
 
-def misleads(
-    reference: SharedReference, sample: Sample, cells: Floats, graph: sparse.csr_array, calls: Positions
-) -> bool:
+def misleads(reference: SharedReference, sample: Sample, cells: Rows, graph: Rows, calls: Positions) -> bool:
     """Whether the quarter of the markers that vary most in the sample explain it clearly better than all of them.
 
     `cells` holds the logs of the markers, and `calls` follows from all of them.
@@ -46,13 +46,15 @@ def misleads(
     ratios = (sample.excess / (reference.variances + _SLACK))[reference.markers]
     if len(trusted := largest(ratios, len(ratios) // 4)) < 2:
         return False
-    classifier, logs = reference.classifier.narrowed(trusted), cells[:, trusted]
-    log_likelihoods = classifier.log_likelihoods(logs @ classifier.weights, np.square(logs) @ classifier.precisions)
-    second_opinion = (log_likelihoods + local_priors(log_likelihoods, graph)).argmax(axis=1)
+    logs = on_genes(cells, Selection.of(trusted, cells.n_columns))
+    log_likelihoods = reference.classifier.narrowed(trusted).of_cells(logs, sample.n_jobs)
+    second_opinion = (log_likelihoods + local_priors(log_likelihoods, graph, sample.n_jobs)).argmax(axis=1)
+    if np.array_equal(second_opinion, calls):
+        return False
 
-    centroids, scales = reference.classifier.centroids, 1 / lengths(cells)
-    middle = scales @ cells / len(cells)
-    products = cells @ centroids.T * scales[:, None] - centroids @ middle
+    centroids, scales = reference.classifier.centroids, 1 / energies_and_lengths(cells)[1][:, None]
+    middle = transposed_times(cells, scales)[:, 0] / len(cells)
+    products = times(cells, centroids.T, sample.n_jobs) * scales - centroids @ middle
     first, second = (products[np.arange(len(cells)), types].mean() for types in (calls, second_opinion))
     middle_type = np.bincount(second_opinion, minlength=len(centroids)) @ centroids / len(cells)
     spread = np.sqrt(max(float((1 - middle @ middle) * (1 - middle_type @ middle_type)), 1e-6))

@@ -6,17 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.matching import MIN_GENES, GeneMatch
 from scanpy_scmap._messages import control
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Floats, Positions
 
-from . import kernels
-from .cells import Sample, excess_variances, largest
+from .cells import Sample, chunks_of_values, excess_variances
 from .classifier import Classifier, choose_markers
 from .comparison import PSEUDOCOUNT, Expectations, typical_levels
+from .highest import largest, largest_of_each
 from .levels import Levels
 from .states import marks_a_state
 
@@ -35,42 +35,56 @@ class SharedReference:
     """Genes are numbered as in `shared`, which holds their positions in the index."""
 
     def __init__(self, index: Index, shared: Positions, query: Expression) -> None:
-        means, log_means, variances = (
-            np.ascontiguousarray(index.per_gene[f"marker_{name}"][shared].T, np.float32)
-            for name in ("means", "log_means", "log_variances")
-        )
-        self.shared = shared
+        self.shared, self._index, self.n_jobs = shared, index, query.matrix.n_jobs
+        self.levels, self._log_means, self._log_variances = np.empty((3, len(index.types), len(shared)), np.float32)
+        self.means, self.variances, self._medians = np.empty((3, len(shared)), np.float32)
+        """For each gene, among the types: the mean level, the variance of the mean log, and the median level."""
+        list(thread_map(self._read_genes, chunks_of_values(len(shared), len(index.types)), self.n_jobs))
         # Query cells get the total that reference cells have on these genes, so that a panel is on the same scale.
-        self.means = means.mean(axis=0, dtype=np.float64)
-        self.total = float(self.means.sum())
-        self.levels = typical_levels(means, log_means)
-        self.variances = log_means.var(axis=0)
-        """Of each gene's mean log, among the types."""
-        self.markers = choose_markers(log_means, variances)
+        self.total = float(self.means.sum(dtype=np.float64))
+        self.markers = choose_markers(self._log_means, self._log_variances, self.n_jobs)
         if not self.total or not len(self.markers):
             raise ValueError(
                 f"The reference's types do not differ on the {len(shared):,} genes that the query shares with it. "
                 "Check the reference's labels, and that neither side was cut to genes that the other lacks."
             )
         factors = index.per_gene["marker_factors"][shared[self.markers]]
-        self.classifier = Classifier.of(log_means[:, self.markers], variances[:, self.markers], factors)
-        self.compared = self._compared_genes()
-        """The markers first."""
-        moments = zip(log_means[:, self.compared], variances[:, self.compared], strict=True)
+        on_markers = (table.take(self.markers, axis=1) for table in (self._log_means, self._log_variances))
+        self.classifier = Classifier.of(next(on_markers), next(on_markers), factors)
         self._genes, self.tree = index.genes, index.hierarchy
         self.is_outsider = np.isin(np.arange(len(index.types)), index.outsiders)
-        self._leeways = (LEEWAY * np.sqrt(np.maximum([excess_variances(*own) for own in moments], 0))).astype(
-            np.float32
-        )
-        """Types x compared genes: how far the states within a type reach, in logs."""
         self.conversion = query.as_shares(shared, self.total)
 
-    def _compared_genes(self) -> Positions:
+    def _read_genes(self, genes: slice) -> None:
+        means, log_means, variances = (
+            np.ascontiguousarray(self._index.per_gene[f"marker_{name}"].take(self.shared[genes], axis=0).T, np.float32)
+            for name in ("means", "log_means", "log_variances")
+        )
+        self.levels[:, genes] = levels = typical_levels(means, log_means)
+        self._log_means[:, genes], self._log_variances[:, genes] = log_means, variances
+        self.means[genes], self.variances[genes] = means.mean(axis=0, dtype=np.float64), log_means.var(axis=0)
+        ranked = np.sort(levels.T.copy())
+        self._medians[genes] = (ranked[:, (len(levels) - 1) // 2] + ranked[:, len(levels) // 2]) / 2
+
+    @cached_property
+    def compared(self) -> Positions:
         """The genes on which cells are compared with their type: the markers, each type's own, and the highest."""
-        contrasts = (self.levels + PSEUDOCOUNT) / (np.median(self.levels, axis=0) + PSEUDOCOUNT) - 1
-        n = max(min(GENES_PER_TYPE, MOST_TYPE_GENES // len(contrasts)), 1)
-        chosen = [largest(self.means.astype(np.float32), N_HIGH_GENES), *(largest(row, n) for row in contrasts)]
+        n = max(min(GENES_PER_TYPE, MOST_TYPE_GENES // len(self.levels)), 1)
+
+        def of_types(types: slice) -> Positions:
+            return largest_of_each((self.levels[types] + PSEUDOCOUNT) / (self._medians + PSEUDOCOUNT) - 1, n)
+
+        chosen = [
+            largest(self.means, N_HIGH_GENES),
+            *thread_map(of_types, chunks_of_values(*self.levels.shape), self.n_jobs),
+        ]
         return np.concatenate([self.markers, np.setdiff1d(np.concatenate(chosen), self.markers)])
+
+    @cached_property
+    def _leeways(self) -> Floats:
+        """Types x compared genes: how far the states within a type reach, in logs."""
+        moments = (table.take(self.compared, axis=1) for table in (self._log_means, self._log_variances))
+        return (LEEWAY * np.sqrt(np.maximum(list(map(excess_variances, *moments)), 0))).astype(np.float32)
 
     @cached_property
     def expected(self) -> Expectations:
@@ -82,17 +96,14 @@ class SharedReference:
         """The tree, if the types have levels."""
         if not self.tree.has_levels:
             return None
-        return Levels(self.tree, self.levels * ~marks_a_state(self._genes.take(self.shared)))
+        return Levels(self.tree, self.levels * ~marks_a_state(self._genes, self.shared))
 
     def expectations(self, more_genes: Positions) -> Expectations:
         """On the compared genes, followed by some others."""
         genes, leeways = np.append(self.compared, more_genes), np.pad(self._leeways, ((0, 0), (0, len(more_genes))))
-        return Expectations(self.levels[:, genes], leeways, heeded=~marks_a_state(self._genes.take(self.shared[genes])))
-
-    def log_likelihoods(self, logs: Rows) -> Floats:
-        """Cells x types, from the cells' log levels on the markers."""
-        products, energies, _ = kernels.products(logs.arrays, self.classifier.weights, self.classifier.precisions)
-        return self.classifier.log_likelihoods(products, energies)
+        return Expectations(
+            self.levels.take(genes, axis=1), leeways, heeded=~marks_a_state(self._genes, self.shared[genes])
+        )
 
     def measured_in(self, sample: Sample) -> Positions:
         """The shared genes; without those that the sample never shows, if its gene list was evidently cut.

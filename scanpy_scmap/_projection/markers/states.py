@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from scanpy_scmap._expression.genes import Genes
-from scanpy_scmap._types import Flags
+from scanpy_scmap._types import Flags, Positions
 
 _PROGRAMMES = {
     "immediate early, as after dissociation": """
@@ -22,7 +22,7 @@ _PROGRAMMES = {
 _SYMBOLS = frozenset(" ".join(_PROGRAMMES.values()).split())
 
 
-def marks_a_state(genes: Genes) -> Flags:
+def marks_a_state(genes: Genes, which: Positions | slice = slice(None)) -> Flags:
     """For human or mouse symbols."""
     symbols = genes.names if genes.symbols is None else genes.symbols
-    return np.array([symbol.upper() in _SYMBOLS for symbol in symbols.tolist()], np.bool_)
+    return np.array([symbol.upper() in _SYMBOLS for symbol in symbols[which].tolist()], np.bool_)

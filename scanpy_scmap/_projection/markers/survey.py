@@ -13,10 +13,11 @@ from scanpy_scmap._types import Floats, Positions
 from . import kernels
 from .adaptation import adapt
 from .blends import Blends
-from .cells import Sample, evenly, largest, lengths, logged
+from .cells import Sample, evenly, logged, on_genes
 from .classifier import Classifier
 from .comparison import PSEUDOCOUNT, Comparison, Expectations, Profiles
 from .droplets import Soup, depths
+from .highest import largest
 from .neighbors import Embedding, among_own_type, variable_genes
 from .platforms import misleads
 from .reference import SharedReference
@@ -66,7 +67,7 @@ class Survey:
     def of(cls, reference: SharedReference, sample: Sample, rng: np.random.Generator) -> Survey | None:
         """None if fewer than two cells show a marker."""
         markers = sample.on_genes(reference.markers)
-        plain = reference.log_likelihoods(logged(markers))
+        plain = reference.classifier.of_cells(logs := logged(markers), sample.n_jobs)
         counts = depths(markers, reference.total)
         soup = Soup.of(markers, counts, reference.total, reference.levels[:, reference.markers], plain.argmax(axis=1))
         usable = (np.diff(markers.indptr) > 0) & ~soup.is_empty(markers, counts)
@@ -84,19 +85,18 @@ class Survey:
         genes = np.append(reference.compared, own)
         cells, plain = sample.on_genes(genes).take(order), plain[order]
         of_features = Selection.of(positions_in(genes, len(reference.shared))[features], len(genes))
-        logs = logged(cells).select(of_features).to_dense(np.float32)
-        n_types = len(np.unique(plain.argmax(axis=1)))
-        embedding = Embedding.of(logs / lengths(logs)[:, None], n_types, rng)
-        graph, radii = embedding.neighbors(n_types, sample.n_jobs)
-        logs = logs[:, : len(reference.markers)]
-        classifier, log_likelihoods, log_priors = adapt(reference.classifier, logs, graph)
+        n_types, n_jobs = len(np.unique(plain.argmax(axis=1))), sample.n_jobs
+        embedding = Embedding.of(logged(on_genes(cells, of_features)), n_types, rng, n_jobs)
+        graph, radii = embedding.neighbors(n_types, n_jobs)
+        logs, weights = logs.take(rows := np.flatnonzero(usable)[order]), Rows.from_scipy(graph)
+        classifier, log_likelihoods, log_priors = adapt(reference.classifier, logs, plain, weights, n_jobs)
         calls = (log_likelihoods + log_priors).argmax(axis=1)
         own_graph = among_own_type(graph, calls)
         blends = Blends(reference.levels[:, reference.markers], classifier)
         some = evenly(np.arange(len(calls)), _SPOT_PROBES)
         return cls(
             soup=soup,
-            rows=np.flatnonzero(usable)[order],
+            rows=rows,
             features=features,
             surprise=sample.excess / highest,
             embedding=embedding,
@@ -115,7 +115,7 @@ class Survey:
             steps=own_graph.power(2) @ sample.steps()[order],
             blends=blends,
             holds_spots=blends.are_spots(log_likelihoods[some], cells.take(some)),
-            is_misled=misleads(reference, sample, logs, graph, calls),
+            is_misled=misleads(reference, sample, logs, weights, calls),
         )
 
     def sizes(self, cells: Positions) -> Positions:
@@ -129,8 +129,8 @@ class Survey:
 
     def neighborhoods(self, cells: Rows, which: Positions) -> Profiles:
         """For some of the `cells`, the mean of their neighbours that have their own call."""
-        weights = Rows.from_scipy(self.own_graph).take(which)
-        levels = kernels.weighted_means(weights.arrays, cells.arrays, cells.n_columns)
+        graph, levels = self.own_graph, np.zeros((len(which), cells.n_columns), np.float32)
+        kernels.weighted_means((graph.data, graph.indices, graph.indptr), which, cells.arrays, levels)
         return Profiles(levels, self.calls[which], self.steps[which])
 
     def compare(self, cells: Positions) -> Comparison:

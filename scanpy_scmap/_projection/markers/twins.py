@@ -10,7 +10,7 @@ import pandas as pd
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Flags, Names, Positions
 
-from .cells import largest
+from .highest import largest
 
 LEAST_CELLS = 30
 """Smaller types may differ unseen."""

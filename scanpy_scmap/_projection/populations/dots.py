@@ -8,8 +8,8 @@ import numpy as np
 
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.labels import some_of_each
-from scanpy_scmap._projection.markers.cells import best_genes
 from scanpy_scmap._projection.markers.comparison import PSEUDOCOUNT
+from scanpy_scmap._projection.markers.highest import best_genes
 from scanpy_scmap._types import Flags, Floats, Positions
 
 from .summaries import Summaries, are_informative, load_cells, prominence

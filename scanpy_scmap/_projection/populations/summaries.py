@@ -14,8 +14,9 @@ from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._expression.labels import some_of_each
 from scanpy_scmap._expression.moments import add_sums, sum_by_gene
 from scanpy_scmap._hierarchy.tree import Tree
-from scanpy_scmap._projection.markers.cells import TOTAL, Sample, best_genes
+from scanpy_scmap._projection.markers.cells import TOTAL, Sample
 from scanpy_scmap._projection.markers.comparison import PSEUDOCOUNT
+from scanpy_scmap._projection.markers.highest import best_genes
 from scanpy_scmap._types import Flags, Floats, Positions
 
 LEAST_FOLD = 2

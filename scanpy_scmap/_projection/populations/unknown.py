@@ -14,11 +14,12 @@ from scanpy_scmap._blocks.threads import single_threaded_blas
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._expression.labels import some_of_each
-from scanpy_scmap._projection.markers import kernels
 from scanpy_scmap._projection.markers.blends import LEAST_SHARE, share_of_markers
-from scanpy_scmap._projection.markers.cells import TOTAL, Sample, best_genes, largest, lengths, log1p, logged
+from scanpy_scmap._projection.markers.cells import TOTAL, Sample, logged
 from scanpy_scmap._projection.markers.comparison import PSEUDOCOUNT
+from scanpy_scmap._projection.markers.highest import best_genes, largest
 from scanpy_scmap._projection.markers.neighbors import Anchors, Embedding
+from scanpy_scmap._projection.markers.products import energies_and_lengths, times
 from scanpy_scmap._projection.markers.states import marks_a_state
 from scanpy_scmap._types import Flags, Floats, Positions
 
@@ -67,12 +68,12 @@ def find_populations(
     is_informative = are_informative(query.genes)
     marks_types = is_informative & ~marks_a_state(query.genes) & ~_are_mitochondrial(query.genes)
     features = largest(sample.excess * marks_types, N_FEATURES)
-    levels = sample.on_genes(features).to_dense(np.float32)
+    levels = (rows := sample.on_genes(features)).to_dense(np.float32)
 
     groups, clustered = np.full(query.n_obs, -1), wanted & ~is_blank & (len(features) > 0)
     if clustered.any():
         with single_threaded_blas:
-            groups[clustered] = _cluster_all(query, clustered, cells, known[cells], features, levels, rng)
+            groups[clustered] = _cluster_all(query, clustered, cells, known[cells], features, rows, rng)
     groups[wanted & ~clustered] = groups.max() + 1
     sizes = np.bincount(groups + 1)[1:]
 
@@ -102,12 +103,11 @@ def _cluster_all(
     cells: Positions,
     known: Positions,
     features: Positions,
-    levels: Floats,
+    rows: Rows,
     rng: np.random.Generator,
 ) -> Positions:
     """Cluster the wanted cells of the sample. Every other one joins the cluster of the nearest."""
-    logs = log1p(levels)
-    embedding = Embedding.of(logs / lengths(logs)[:, None], 0, rng)
+    embedding, levels = Embedding.of(logged(rows), 0, rng, query.matrix.n_jobs), rows.to_dense(np.float32)
     own = np.flatnonzero(wanted[cells])
     of_types = np.array([levels[known == label].mean(axis=0) for label in range(known.max() + 1)])
     clusters = join_by_markers(cluster(embedding.places[own], levels[own]), levels[own], of_types)
@@ -117,14 +117,14 @@ def _cluster_all(
     if len(rest := np.flatnonzero(wanted & (groups < 0))):
         anchors = Anchors(embedding.origin, embedding.places[own], np.ones(len(own)), clusters, clusters.max() + 1)
         conversion = query.as_shares(np.arange(query.n_genes), TOTAL).narrowed(features)
-        nearest = partial(_nearest_anchors, anchors, np.ascontiguousarray(embedding.axes, np.float32))
+        nearest = partial(_nearest_anchors, anchors, embedding.axes)
         groups[rest] = clusters[np.concatenate(list(query.take(rest).map_rows(conversion, nearest, "Placing cells")))]
     return groups[wanted]
 
 
 def _nearest_anchors(anchors: Anchors, axes: Floats, levels: Rows) -> Positions:
-    products, _, sizes = kernels.products(logged(levels).arrays, axes, np.zeros(len(axes), np.float32))
-    return anchors.nearest(anchors.places(products, sizes))[0]
+    logs = logged(levels)
+    return anchors.nearest(anchors.places(times(logs, axes), energies_and_lengths(logs)[1]))[0]
 
 
 class _Judge:

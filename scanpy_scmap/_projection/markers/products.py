@@ -1,0 +1,90 @@
+"""Matrix products in single precision. Those of sparse cells are several times faster than SciPy's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._blocks.threads import thread_map
+from scanpy_scmap._types import Floats, Positions
+
+from . import kernels
+from .cells import chunks
+from .kernels import PANEL
+
+_CACHE_LINE = 16  # numbers
+_GENES_AT_ONCE = 4_096
+
+
+@dataclass(frozen=True)
+class Panels:
+    """A dense matrix, in the form in which kernels multiply by it."""
+
+    values: Floats
+    """Panels x rows x `PANEL`, filled up with zeros."""
+    n_columns: int
+
+    @classmethod
+    def of(cls, matrix: Floats) -> Panels:
+        """From rows x columns."""
+        n_whole, rest = divmod(matrix.shape[1], PANEL)
+        values = _aligned_zeros(n_whole + (rest > 0), len(matrix))
+        values[:n_whole] = matrix[:, : n_whole * PANEL].reshape(len(matrix), n_whole, PANEL).swapaxes(0, 1)
+        values[n_whole:, :, :rest] = matrix[:, n_whole * PANEL :]
+        return cls(values, matrix.shape[1])
+
+    def after(self, cells: Rows, n_jobs: int | None = 1) -> Floats:
+        """`cells @ matrix`."""
+        out = np.empty((len(cells), len(self.values) * PANEL), np.float32)
+        panels = range(len(self.values))
+        list(thread_map(lambda i: kernels.multiply(cells.arrays, self.values[i], out, i * PANEL), panels, n_jobs))
+        return out[:, : self.n_columns]
+
+
+def times(cells: Rows, matrix: Floats, n_jobs: int | None = 1) -> Floats:
+    """`cells @ matrix`."""
+    return Panels.of(matrix).after(cells, n_jobs)
+
+
+def transposed_times(cells: Rows, matrix: Floats, n_jobs: int | None = 1) -> Floats:
+    """`cells.T @ matrix`."""
+    panels = Panels.of(matrix).values
+    out = _aligned_zeros(len(panels), cells.n_columns)
+    list(thread_map(lambda i: kernels.add_transposed(cells.arrays, panels[i], out[i]), range(len(panels)), n_jobs))
+    return out.swapaxes(0, 1).reshape(cells.n_columns, -1)[:, : matrix.shape[1]]
+
+
+def energies_and_lengths(cells: Rows, precisions: Floats | None = None) -> tuple[Floats, Floats]:
+    """Each cell's sum of squares weighted by `precisions`; and its length, which is never zero."""
+    weights = np.zeros(cells.n_columns, np.float32) if precisions is None else precisions
+    energies, squares = np.empty((2, len(cells)), np.float32)
+    kernels.sum_squares(cells.arrays, weights, energies, squares)
+    return energies, np.maximum(np.sqrt(squares), 1e-12)
+
+
+def best_products(vectors: Floats, candidates: Floats) -> tuple[Positions, Floats]:
+    """For each vector, the candidate whose product with it is highest, and that product."""
+    panels = Panels.of(vectors.T).values
+    found, scores = np.empty((2, len(panels) * PANEL), np.float32)
+    kernels.best_rows(panels, candidates, found, scores)
+    return found[: len(vectors)].astype(np.intp), scores[: len(vectors)]
+
+
+def cosines(vectors: Floats, n_jobs: int | None) -> Floats:
+    """Between all pairs of rows."""
+    parts = (vectors[:, genes] for genes in chunks(vectors.shape[1], _GENES_AT_ONCE))
+    products = sum(
+        thread_map(lambda part: part @ part.T, list(parts), n_jobs), np.zeros((len(vectors),) * 2, np.float32)
+    )
+    lengths = np.maximum(np.sqrt(products.diagonal()), 1e-12)
+    return products / lengths / lengths[:, None]
+
+
+def _aligned_zeros(n_panels: int, n_rows: int) -> Floats:
+    """A vector that lies across two cache lines takes twice as long to load."""
+    size = n_panels * n_rows * PANEL
+    room = np.zeros(size + _CACHE_LINE, np.float32)
+    start = -room.ctypes.data // room.itemsize % _CACHE_LINE
+    return room[start : start + size].reshape(n_panels, n_rows, PANEL)
