@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from benchmarks.lessons import lessons
 from scanpy_scmap._anndata.read import InputOptions, read_expression
-from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._blocks.threads import own_threads
 from scanpy_scmap._expression.matching import match_genes
 from scanpy_scmap._hierarchy.tree import Tree
 from scanpy_scmap._projection.markers import calibration
@@ -126,7 +126,7 @@ def _fit_groups(tests, cells, similarity):
 
 def _observe(lesson):
     logging.disable()
-    with warnings.catch_warnings(action="ignore"), single_threaded_blas:
+    with warnings.catch_warnings(action="ignore"), own_threads:
         query, index = lesson.build()
         expression = read_expression(query, InputOptions(n_jobs=1))
         match = match_genes(expression.genes, index.genes)

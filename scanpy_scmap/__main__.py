@@ -2,7 +2,7 @@
 
 import sys
 
-from scanpy_scmap._app.cli import main
+from scanpy_scmap._app.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

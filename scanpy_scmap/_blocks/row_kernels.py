@@ -183,6 +183,15 @@ def merge(block: Csr, written_at: Array, out: Csr) -> None:
 
 
 @kernel
+def scatter(block: Csr, dense: Array) -> None:
+    """Write the entries into an array of zeros."""
+    data, indices, indptr = block
+    for row in range(len(dense)):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            dense[row, indices[k]] = data[k]
+
+
+@kernel
 def copy_ranges(source: Array, starts: Array, ends_at: Array, out: Array) -> None:
     """Fill `out[ends_at[i]:ends_at[i + 1]]` from `source[starts[i]:]`."""
     for i in range(len(starts)):

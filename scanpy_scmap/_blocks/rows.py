@@ -170,7 +170,9 @@ class Rows:
 
     def to_dense(self, dtype: Any = np.float64) -> Array:
         """Selected rows as an array."""
-        return replace(self, data=self.data.astype(dtype, copy=False)).to_scipy().toarray()
+        dense = np.zeros((len(self), self.n_columns), dtype)
+        kernels.scatter(self.arrays, dense)
+        return dense
 
     def take(self, rows: Array) -> Rows:
         """A copy of the given rows."""
@@ -178,6 +180,12 @@ class Rows:
         indptr = offsets(self.indptr[rows + 1] - starts)
         data, indices = (_copy_ranges(array, starts, indptr) for array in (self.data, self.indices))
         return Rows(data, indices, indptr, self.n_columns)
+
+    def between(self, start: int, stop: int) -> Rows:
+        """A view of consecutive rows."""
+        indptr = self.indptr[start : stop + 1]
+        entries = slice(indptr[0], indptr[-1])
+        return Rows(self.data[entries], self.indices[entries], indptr - indptr[0], self.n_columns)
 
     def take_columns(self, columns: Array) -> Rows:
         """A copy of the given columns, unchecked."""

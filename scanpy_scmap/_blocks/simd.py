@@ -110,6 +110,18 @@ def prefetch(builder: Any, array: Any, position: Any) -> None:
     builder.call(function, [byte, to_read, into_every_level, as_data])
 
 
+@_instruction(types.int32)
+def bits_of(builder: Any, x: Any) -> Any:
+    """A single-precision number, viewed as an integer."""
+    return builder.bitcast(x, _INT)
+
+
+@_instruction(types.float32)
+def float_of(builder: Any, bits: Any) -> Any:
+    """The reverse of `bits_of`."""
+    return builder.bitcast(bits, _FLOAT)
+
+
 @_instruction(types.float32)
 def log(builder: Any, x: Any) -> Any:
     """The natural log of a positive single-precision number. Unlike `math.log`, it lets a loop vectorise.

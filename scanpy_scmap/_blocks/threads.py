@@ -6,8 +6,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from numbers import Integral
 from typing import TypeVar
@@ -19,6 +19,7 @@ R = TypeVar("R")
 
 # More threads add no speed, since memory bandwidth is the limit, and each holds blocks in memory.
 _MOST_DEFAULT_THREADS = 16
+_WORKER = "scmap-worker"
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -32,16 +33,14 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def thread_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | None) -> Iterator[R]:
-    """Yield `function(item)` in order, working only a few items ahead of the consumer.
-
-    The pool lives for one call, so that a later fork inherits no threads.
-    """
-    n_threads = min(thread_count(n_jobs), len(items))
-    with single_threaded_blas:
-        if n_threads <= 1:
+    """Yield `function(item)` in order, working only a few items ahead of the consumer."""
+    n_threads = thread_count(n_jobs)
+    with own_threads:
+        # A worker that waited for other workers could wait for ever.
+        if min(n_threads, len(items)) <= 1 or threading.current_thread().name.startswith(_WORKER):
             yield from map(function, items)
             return
-        pool = ThreadPoolExecutor(n_threads, thread_name_prefix="scmap")
+        pool = own_threads.pool(n_threads)
         pending: deque[Future[R]] = deque()
         try:
             for item in items:
@@ -51,7 +50,7 @@ def thread_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | Non
             while pending:
                 yield pending.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            wait([future for future in pending if not future.cancel()])
 
 
 @cache
@@ -61,10 +60,11 @@ def _blas_libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _SharedBlasLimit:
-    """One limit for all concurrent calls: overlapping limits would restore each other's values, and never be lifted.
+class _OwnThreads(ContextDecorator):
+    """While any call is inside, BLAS keeps to one thread, and pools stay open: a new thread is slow to get a core.
 
-    A thread of its own sets and lifts it, since threadpoolctl lets only the thread that set a limit lift it.
+    The last call to leave ends the threads, so that a later fork inherits none. Calls share one limit, since
+    overlapping ones would restore each other's values. A thread of its own sets and lifts it, as threadpoolctl asks.
     """
 
     def __init__(self) -> None:
@@ -74,7 +74,12 @@ class _SharedBlasLimit:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
+        self._pools: dict[int, ThreadPoolExecutor] = {}
         self._limit.close()
+
+    def pool(self, n_threads: int) -> ThreadPoolExecutor:
+        with self._lock:
+            return self._pools.setdefault(n_threads, ThreadPoolExecutor(n_threads, _WORKER))
 
     def __enter__(self) -> None:
         with self._lock:
@@ -88,9 +93,11 @@ class _SharedBlasLimit:
             self._users -= 1
             if self._users == 0:
                 self._keeper.submit(self._limit.close)
+                while self._pools:
+                    self._pools.popitem()[1].shutdown()
                 self._keeper.shutdown()
 
 
-single_threaded_blas = _SharedBlasLimit()
+own_threads = _OwnThreads()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=single_threaded_blas.reset)
+    os.register_at_fork(after_in_child=own_threads.reset)

@@ -56,15 +56,15 @@ class Genes:
     def take(self, genes: Array) -> Genes:
         """The given genes, in the given order."""
         symbols = _take(self.symbols, genes)
-        with_copies = self.copied_symbols.intersection(() if symbols is None else symbols)
+        with_copies = self.copied_symbols and self.copied_symbols.intersection(() if symbols is None else symbols)
         return Genes(self.names[genes], symbols, _take(self.ensembl, genes), with_copies)
 
     @cached_property
     def copies(self) -> dict[int, str]:
         """The genes that `var_names_make_unique` renamed, with the symbol that each had before."""
         symbols = [] if self.symbols is None else self.symbols.tolist()
-        parts = ((gene, symbol.rpartition("-")) for gene, symbol in enumerate(symbols) if "-" in symbol)
-        numbered = {gene: bare for gene, (bare, _, suffix) in parts if bare and suffix.isdigit()}
+        parts = [(gene, symbol.rpartition("-")) for gene, symbol in enumerate(symbols) if "-" in symbol]
+        numbered = {gene: bare for gene, (bare, _, suffix) in parts if suffix.isdigit() and bare}
         present = set(numbered.values()).intersection(symbols) if numbered else set()
         return {gene: bare for gene, bare in numbered.items() if bare in present}
 

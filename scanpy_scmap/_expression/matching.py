@@ -149,7 +149,8 @@ class _Pairing:
         if query is not None and reference is not None and self.falls_short:
             genes, targets = map(np.flatnonzero, self._is_free)
             theirs = ["" if name.endswith(_PAR_Y) else spelling(name) for name in reference[targets].tolist()]
-            self.add(rule, genes, _paired([spelling(name) for name in query[genes].tolist()], theirs, targets, ""))
+            if not set(ours := list(map(spelling, query[genes].tolist()))).isdisjoint(theirs):
+                self.add(rule, genes, _paired(ours, theirs, targets, ""))
 
     def by_tables(self) -> None:
         """Within a species, by the gene that an id or a former symbol stands for. Across them, by orthologues."""

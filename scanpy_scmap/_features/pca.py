@@ -10,7 +10,7 @@ import numpy as np
 
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._blocks.threads import own_threads
 from scanpy_scmap._expression.moments import gene_moments
 from scanpy_scmap._expression.normalised import Normalised, as_normalised
 from scanpy_scmap._types import Array, Csr
@@ -40,7 +40,7 @@ def rank_by_loadings(data: Normalised, components: Sequence[int] = COMPONENTS) -
         centred = products[genes] - n_cells * np.outer(mean, mean @ weights[genes])
         return centred[:, : vectors.shape[1]] / deviation / (n_cells - 1)
 
-    with single_threaded_blas:  # the products are too small to gain from BLAS's threads
+    with own_threads:  # the products are too small to gain from BLAS's threads
         loadings = leading_eigenvectors(times_correlations, len(mean), n_components)
     score = spread(np.abs(loadings[:, np.subtract(components, 1)]).sum(axis=1), genes)
     return Ranking(score, highest_first(score), data.moments.statistics)

@@ -10,7 +10,6 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import shortest_path
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._types import Flags, Names, Positions
@@ -69,7 +68,7 @@ def _closure(n_names: int, trees: Sequence[Tree], codes: Sequence[Positions], na
             meant_by[meaning].add(code)
     pairs += [(code, above) for code, bound in bounds for term in lineage(bound) for above in meant_by.get(term, ())]
     edges = sparse.csr_matrix((np.ones(len(pairs)), tuple(np.array(pairs, np.int32).T)), (n_names, n_names))
-    return np.isfinite(shortest_path(edges, "D", unweighted=True))
+    return np.isfinite(sparse.csgraph.shortest_path(edges, "D", unweighted=True))
 
 
 def _terms(tree: Tree, names: Names) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from scanpy_scmap._arguments import UNNAMED
 from scanpy_scmap._blocks.rows import Block
+from scanpy_scmap._blocks.threads import own_threads
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.matching import GeneMatch, match_genes, refuse_transposed
@@ -48,6 +49,7 @@ class Reference:
         return cls(index, default_threshold(index.method) if threshold is None else threshold, origin)
 
 
+@own_threads
 def project_on(
     references: Mapping[str, Reference], query: Expression, settings: Settings, record: Mapping[str, Any]
 ) -> dict[str, Part]:

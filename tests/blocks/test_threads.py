@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 
 import scanpy_scmap as scm
 from scanpy_scmap._blocks.containers.memory import CsrSource
-from scanpy_scmap._blocks.threads import single_threaded_blas, thread_count, thread_map
+from scanpy_scmap._blocks.threads import own_threads, thread_count, thread_map
 from tests.helpers import assert_same_labels, projected
 
 
@@ -42,7 +42,7 @@ def test_blas_has_one_thread_during_the_work_only(blas_threads, n_jobs):
 
 
 def test_the_blas_limit_lasts_until_its_last_user_leaves(blas_threads):
-    with single_threaded_blas:
+    with own_threads:
         list(thread_map(int, range(3), 2))
         assert blas_threads() == {1}
     assert blas_threads() == {2}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import logging
 import signal
@@ -14,6 +15,18 @@ from scanpy_scmap._messages import controls_named, logger, one_line
 
 from .outputs import TERMINATIONS, on_signals
 from .parser import CONTROLS, OPTION_OF_FIELD, PROGRAM, build_parser
+
+_OWN_MODULES = ("references", "demo", "serve")
+_OBJECTS_PER_COLLECTION = 500_000
+
+
+def run() -> int:
+    """`main` in a process of its own, which need not look for garbage among its imports, or at its end."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,9 +55,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: Namespace) -> None:
-    module = args.command if args.command in ("references", "demo", "serve") else "file_commands"
+    module = args.command if args.command in _OWN_MODULES else "file_commands"
     with collecting_remarks(lambda warning: print(f"scmap: warning: {warning}", file=sys.stderr)) as remarks:
         # Imported only now, so that no command waits for another's imports, and their warnings are dropped.
-        run = getattr(importlib.import_module(f"{__name__}.{module}"), f"run_{args.command}")
+        if module == "file_commands":
+            _import_anndata_alone()
+        command = getattr(importlib.import_module(f"{__name__}.{module}"), f"run_{args.command}")
         args.remarks = remarks
-        run(args)
+        command(args)
+
+
+def _import_anndata_alone() -> None:
+    """Without dask and xarray, which files do not need, and which would double its time where they are installed."""
+    hidden = {"dask", "xarray"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None marks a module as missing
+    try:
+        importlib.import_module("anndata")
+    finally:
+        for name in hidden:
+            del sys.modules[name]

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.rows import Block
-from scanpy_scmap._blocks.threads import single_threaded_blas, thread_count
+from scanpy_scmap._blocks.threads import own_threads, thread_count
 from scanpy_scmap._types import Array
 
 from .memory import open_in_memory
@@ -107,7 +107,7 @@ def _cluster_client(x: Any) -> Any:
 def _in_waves(tasks: list[Any], n_threads: int) -> Iterator[Any]:
     """Compute as many tasks at a time as keeps their results small, since dask returns them all at once."""
     size = 4 * n_threads
-    with single_threaded_blas:
+    with own_threads:
         while tasks:
             results, tasks = dask.compute(*tasks[:size], num_workers=n_threads), tasks[size:]
             if tasks:

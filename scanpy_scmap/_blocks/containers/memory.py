@@ -14,7 +14,7 @@ from scanpy_scmap._types import Array
 from .source import Source, ThreadedSource, rows_per_block
 
 # Large enough to make Python's overhead small, small enough to stay in the processor's cache.
-_SPARSE_BLOCK_VALUES = 2**21
+_SPARSE_BLOCK_VALUES = 3 * 2**20
 _DENSE_BLOCK_VALUES = 2**22
 
 
@@ -50,11 +50,7 @@ class CsrSource(ThreadedSource):
         self.block_rows = rows_per_block(_SPARSE_BLOCK_VALUES, x.nnz, x.shape[0])
 
     def read(self, rows: range | Array) -> Rows:
-        if not isinstance(rows, range):
-            return self._rows.take(rows)
-        indptr = self._rows.indptr[rows.start : rows.stop + 1]
-        entries = slice(indptr[0], indptr[-1])
-        return Rows(self._rows.data[entries], self._rows.indices[entries], indptr - indptr[0], self.shape[1])
+        return self._rows.between(rows.start, rows.stop) if isinstance(rows, range) else self._rows.take(rows)
 
 
 class CscSource(ThreadedSource):

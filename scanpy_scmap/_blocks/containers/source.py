@@ -17,6 +17,7 @@ from scanpy_scmap._types import Array
 R = TypeVar("R")
 
 MOST_BLOCK_ROWS = 4096
+_LEAST_BLOCKS, _LEAST_SHARED_ROWS = 4, 200
 SAMPLE_RUNS = 64
 
 
@@ -54,10 +55,15 @@ class ThreadedSource(Source):
 
         if rows is None or self.random_access:
             n_rows = self.shape[0] if rows is None else len(rows)
-            spans = spans_between([*range(0, n_rows, self.block_rows), n_rows])
+            spans = spans_between([*range(0, n_rows, self._even_rows(n_rows)), n_rows])
         else:
             spans = spans_between([0, *(np.flatnonzero(np.diff(rows // self.block_rows)) + 1).tolist(), len(rows)])
         return with_progress(thread_map(apply, spans, n_jobs), len(spans), description)
+
+    def _even_rows(self, n_rows: int) -> int:
+        """The size of blocks that threads can share out, also where the rows are few."""
+        n_blocks = max(-(-n_rows // self.block_rows), min(n_rows // _LEAST_SHARED_ROWS, _LEAST_BLOCKS), 1)
+        return max(-(-n_rows // n_blocks), 1) if self.random_access else self.block_rows
 
 
 def spans_between(edges: list[int]) -> list[slice]:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._blocks.threads import own_threads
 from scanpy_scmap._bundled import builtin_catalogue
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.matching import GeneMatch
@@ -59,7 +59,7 @@ class Ranking:
         }
         if len(match.found) < LEAST_GENES:
             return cls(len(match.found), np.empty(0), *[dict.fromkeys(entries, np.empty(0))] * 2)
-        with single_threaded_blas:
+        with own_threads:
             shares, fits = _fit_pools(query.aligned(match), match.found, species, seed)
         fits *= fits >= LEAST_FIT
 

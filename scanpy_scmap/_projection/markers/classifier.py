@@ -41,11 +41,11 @@ def choose_markers(log_means: Floats, variances: Floats, n_jobs: int | None = No
         np.concatenate, zip(*thread_map(of_types, chunks(n_types, _TYPES_AT_ONCE), n_jobs), strict=True)
     )
 
-    n_places = 4 * n_markers // rivals.size + 2  # the pairs' further places seldom get their turn
+    n_places = 8 * n_markers // rivals.size + 2  # the pairs' further places seldom get their turn
     while True:
-        columns, strongest = highest(effects.reshape(rivals.size, -1), min(n_places, _CANDIDATES), np.float32(0))
+        columns, strongest = highest(effects.reshape(rivals.size, -1), min(n_places, _CANDIDATES))
         # The fraction settles ties between pairs in favour of the stronger effect.
-        places = np.where(strongest > 0, np.arange(columns.shape[1]) + 1 / (2 + strongest), np.inf)
+        places = np.where(strongest > 0, np.arange(columns.shape[1]) + 1 / (2 + np.abs(strongest)), np.inf)
         best_place = np.full(n_genes, np.inf)
         np.minimum.at(best_place, np.take_along_axis(genes, columns.reshape(n_types, -1), 1).ravel(), places.ravel())
         if np.isfinite(best_place).sum() > n_markers or n_places >= _CANDIDATES:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from scanpy_scmap._blocks.rows import Block, Rows, Selection
-from scanpy_scmap._blocks.threads import single_threaded_blas, thread_map
+from scanpy_scmap._blocks.threads import own_threads, thread_map
 from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._expression.moments import Sums, add_sums
@@ -26,6 +26,7 @@ _FACTOR_CELLS, _FACTOR_GENES = 2_000, 2_000
 _FULL_WEIGHT_CELLS = 20  # a smaller type has less weight in the factors
 
 
+@own_threads
 def build_index(expression: Expression, labels: Labels, genes: Positions, rng: np.random.Generator) -> Index:
     """Each type's mean, mean log and variance of logs from all cells, and shared factors from a sample."""
     if len(labels.types) < 2:
@@ -96,8 +97,5 @@ def _factors(
     genes = largest(variances.astype(np.float32), _FACTOR_GENES)
     if not len(genes):
         return np.zeros((len(variances), 1))
-    with single_threaded_blas:
-        variable = Centred(on_genes(logs, Selection.of(genes, logs.n_columns)), membership, log_means[:, genes], n_jobs)
-        return Centred(logs, membership, log_means, n_jobs).transposed_times(
-            main_directions(variable, N_FACTORS, rng)[0]
-        )
+    variable = Centred(on_genes(logs, Selection.of(genes, logs.n_columns)), membership, log_means[:, genes], n_jobs)
+    return Centred(logs, membership, log_means, n_jobs).transposed_times(main_directions(variable, N_FACTORS, rng)[0])

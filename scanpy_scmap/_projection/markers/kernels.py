@@ -12,6 +12,7 @@ from scanpy_scmap._types import Array, Csr
 PANEL = 2 * simd.LANES
 """A dense matrix is cut into panels of this many columns, whose sums fit in registers."""
 
+_INFINITY_BITS = float32(np.inf).view(np.int32)
 _ONE, _TWO, _HALF, _PANEL, _WORD = (uint64(n) for n in (1, 2, simd.LANES, PANEL, simd.WORD))
 
 
@@ -58,6 +59,22 @@ def sum_squares(cells: Csr, weights: Array, weighted: Array, plain: Array) -> No
             one += data[k] * data[k] * weights[indices[k]]
             other += data[k] * data[k]
         weighted[row], plain[row] = one, other
+
+
+@kernel
+def log_levels(cells: Csr, weights: Array, logs: Array, out: Array) -> None:
+    """Write `log1p` of the levels; and for each cell its `sum_squares` of those, and its smallest level."""
+    data, indices, indptr = cells
+    for row in range(len(indptr) - 1):
+        one = other = float32(0)
+        least = _INFINITY_BITS
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            logs[k] = value = simd.log(data[k] + float32(1))
+            one += value * value * weights[indices[k]]
+            other += value * value
+            bits = simd.bits_of(data[k])  # positive numbers are in the order of their bits, whose minimum vectorises
+            least = bits if bits < least else least
+        out[0, row], out[1, row], out[2, row] = one, other, simd.float_of(least)
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.rows import Block
-from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._blocks.threads import own_threads
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._projection.index import Index
@@ -32,7 +32,7 @@ Models = dict[int, PlainModel | AdaptedModel]
 def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: Settings) -> Labeller:
     """Choose markers among the shared genes, and learn from a sample of each batch."""
     require_genes(index, match, settings.min_genes)
-    with single_threaded_blas:
+    with own_threads:
         plain = PlainModel(SharedReference(index, match.found, query), with_scores=settings.store_scores)
     # One seed for all, so that a batch gets the labels that it would get as a query of its own.
     fit = partial(_fit, index, query, plain, settings, int(np.random.default_rng(settings.rng).integers(2**63)))
@@ -48,7 +48,7 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
 
 def nearest_types(index: Index, few_cells: Expression, match: GeneMatch) -> Positions:
     """Each cell's, without a verdict on it; -1 for a cell without signal."""
-    with single_threaded_blas:
+    with own_threads:
         reference = SharedReference(index, match.found, few_cells)
         levels = few_cells.load(reference.conversion.narrowed(reference.markers))
         nearest = reference.classifier.of_cells(logged(levels)).argmax(axis=1)
@@ -93,7 +93,7 @@ def _fit(
     """A model for every batch, or for those with `missed` cells."""
     models: Models = {}
     batches = list(_members(settings.batches, query.n_obs).items())
-    with single_threaded_blas:
+    with own_threads:
         for batch, cells in with_progress(iter(batches), len(batches), "Learning from batches"):
             extra = np.flatnonzero(np.isin(cells, () if missed is None else missed))
             if missed is None or len(extra):

@@ -22,7 +22,7 @@ from .droplets import depths
 from .levels import Levels
 from .measures import CELLS_AT_ONCE, Context, joined, measure
 from .neighbors import Anchors, choose_anchors
-from .products import Panels, energies_and_lengths
+from .placing import Placer
 from .reference import SharedReference
 from .studies import judge_sample
 from .survey import Survey
@@ -162,7 +162,7 @@ class PlainModel:
         rows, expected, parts = self._compared(cells.take(which)), self.reference.expected, []
         steps, context = self.reference.total / np.maximum(calls.counts[which], 1), Context.without_others(expected)
         for part in chunks(len(which), CELLS_AT_ONCE):
-            levels = rows.take(np.arange(part.start, part.stop)).to_dense(np.float32)
+            levels = rows.between(part.start, part.stop).to_dense(np.float32)
             fit = Comparison(Profiles(levels, calls.nearest[which[part]], steps[part]), expected)
             parts.append(measure(fit, calls.seconds[which[part]], context))
         return calls.measures(which) | joined(parts)
@@ -187,7 +187,6 @@ class AdaptedModel:
             anchors = choose_anchors(survey.own_graph, survey.calls, survey.n_detected)
         self.plain, self.reference = plain, reference
         self._weights = calibration.WEIGHTS["together"]
-        self._features = reference.conversion.narrowed(survey.features)
         self._soup, self._log_priors = survey.soup, survey.log_priors[anchors]
         self._blends = survey.blends
         self._anchors = Anchors(
@@ -212,21 +211,13 @@ class AdaptedModel:
         self.is_misled, self.holds_spots = survey.is_misled, survey.holds_spots
         self._distinctness = (survey.own_graph @ distinctness(survey.log_likelihoods, survey.calls))[anchors]
         self._fits = survey.fits[anchors]
-
-        # One product gives a cell's length along each centroid, and its place among the anchors.
-        n_variable = len(survey.features) - len(reference.markers)
-        both = np.hstack([np.pad(classifier.weights, ((0, n_variable), (0, 0))), survey.embedding.axes])
-        self._both = Panels.of(both)
-        self._precisions = np.pad(classifier.precisions, (0, n_variable))
+        features, axes = reference.conversion.narrowed(survey.features), survey.embedding.axes
+        self._placer = Placer.of(features, classifier.weights, classifier.precisions, axes, self._anchors)
 
     def __call__(self, cells: Block) -> Matches:
-        levels, n_types = self._features(cells), len(self.reference.levels)
-        logs = logged(levels)
-        products, (energies, lengths) = self._both.after(logs), energies_and_lengths(logs, self._precisions)
-        log_likelihoods = self.reference.classifier.log_likelihoods(products[:, :n_types], energies)
-        places = self._anchors.places(products[:, n_types:], lengths)
-        nearest, distances = self._anchors.nearest(places)
-        counts = depths(levels, self.reference.total)
+        levels, along_centroids, energies, smallest, places, nearest, distances = self._placer(cells)
+        log_likelihoods = self.reference.classifier.log_likelihoods(along_centroids, energies)
+        counts = self.reference.total / smallest
         counts *= (energies > 0) & ~self._soup.is_empty(levels, counts)
         calls = Calls.of(log_likelihoods + self._log_priors[nearest], counts, self.reference)
 

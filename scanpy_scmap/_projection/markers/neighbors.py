@@ -67,12 +67,12 @@ class Embedding:
             replace(units, data=units.data * scales.take(units.indices)), ones, (middle * scales)[None], n_jobs
         )
         rank = min(int(np.clip(n_types, DIMENSIONS, MOST_DIMENSIONS)), max(logs.n_columns // 2, 1))
-        _, lengths, directions = main_directions(scaled, rank + 1, rng)
+        of_cells, lengths, directions = main_directions(scaled, rank + 1, rng)
         # The last component is taken as noise. Those near it change from sample to sample, so they fade out.
         signal = np.maximum(1 - np.square(lengths[-1] / (lengths + 1e-9)), 0)
-        directions = (directions * np.sqrt(signal))[:, : max(np.count_nonzero(signal > _LEAST_SIGNAL), 1)]
-        axes = directions * scales[:, None]
-        return cls(axes, middle @ axes, np.ascontiguousarray(scaled.times(directions)))
+        kept = np.sqrt(signal[: max(np.count_nonzero(signal > _LEAST_SIGNAL), 1)])
+        axes = directions[:, : len(kept)] * kept * scales[:, None]
+        return cls(axes, middle @ axes, of_cells[:, : len(kept)] * (lengths[: len(kept)] * kept))
 
     def neighbors(self, n_types: int, n_jobs: int | None) -> tuple[sparse.csr_array, Floats]:
         """Cells x cells of weights that add up to 1; and each cell's mean squared distance from its neighbours."""

@@ -7,10 +7,9 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import nnls
 
 from scanpy_scmap._blocks.rows import Rows, positions_in
-from scanpy_scmap._blocks.threads import single_threaded_blas
+from scanpy_scmap._blocks.threads import own_threads
 from scanpy_scmap._expression.expression import Expression
 from scanpy_scmap._expression.genes import Genes
 from scanpy_scmap._expression.labels import some_of_each
@@ -72,7 +71,7 @@ def find_populations(
 
     groups, clustered = np.full(query.n_obs, -1), wanted & ~is_blank & (len(features) > 0)
     if clustered.any():
-        with single_threaded_blas:
+        with own_threads:
             groups[clustered] = _cluster_all(query, clustered, cells, known[cells], features, rows, rng)
     groups[wanted & ~clustered] = groups.max() + 1
     sizes = np.bincount(groups + 1)[1:]
@@ -172,6 +171,8 @@ class _Judge:
 
     def _mixed_types(self, group: int) -> Positions:
         """Two of the types that add up to the group, if it shows the markers of both."""
+        from scipy.optimize import nnls  # slow to import
+
         own, levels = (
             self._summaries.levels[group, self._features],
             self._summaries.levels[np.ix_(self._types, self._features)],
