@@ -104,8 +104,13 @@ def undecorated(symbol: str) -> str:
 
 @_remembered
 def bare_symbol(symbol: str) -> str:
-    """Undecorated, and with dashes for underscores and dots, which programs swap."""
-    return symbol if symbol.isalnum() else undecorated(symbol).replace("_", "-").replace(".", "-")
+    """Undecorated, and with dashes."""
+    return symbol if symbol.isalnum() else with_dashes(undecorated(symbol))
+
+
+def with_dashes(text: str) -> str:
+    """In place of underscores and dots, which programs swap."""
+    return text.replace("_", "-").replace(".", "-")
 
 
 def as_text(values: Any) -> Names:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from scanpy_scmap._bundled import bundled_table
 from scanpy_scmap._types import Flags, Names, Positions
 
-from .genes import Genes, as_text, bare_id, bare_symbol
+from .genes import Genes, as_text, bare_id, bare_symbol, with_dashes
 
 SPECIES = {"human": "ENSG", "mouse": "ENSMUSG"}
 """Each with the start of its Ensembl ids."""
@@ -50,14 +51,20 @@ class GeneTable:
 def gene_table(species: str) -> GeneTable:
     """Read on first use."""
     table = bundled_table(f"{species}_genes")
-    ids, symbols, former = (table[name].tolist() for name in ("ensembl_id", "symbol", "former"))
+    former = table["former"][table["former"] != ""]
+    former_rows = np.repeat(former.index, [names.count("|") + 1 for names in former.tolist()]).tolist()
     return GeneTable(
-        as_text(ids),
-        as_text(symbols),
-        {name: row for row, name in enumerate(ids)},
-        {bare_symbol(name).upper(): row for row, name in enumerate(symbols)},
-        {bare_symbol(name): row for row, names in enumerate(former) if names for name in names.split("|")},
+        as_text(table["ensembl_id"]),
+        as_text(table["symbol"]),
+        dict(zip(table["ensembl_id"].tolist(), count())),
+        dict(zip(_keys(table["symbol"]), count())),
+        dict(zip(_keys(former), former_rows, strict=True)),
     )
+
+
+def _keys(symbols: pd.Series[str]) -> list[str]:
+    """All at once, which is many times faster. A bar parts a gene's symbols."""
+    return with_dashes("|".join(symbols.tolist())).upper().split("|")
 
 
 @cache

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.special import expit
 
 from scanpy_scmap._expression.genes import as_text
 from scanpy_scmap._expression.labels import distinct_colors
@@ -21,6 +20,7 @@ from scanpy_scmap._types import Array, Flags, Names, Positions, Vector
 
 from .concordance import counterparts, is_unrelated
 from .labelling import REASONS, Matches
+from .markers.calibration import expit
 from .result import MIXED, Projection
 
 LEAST_LEAD = 1.5

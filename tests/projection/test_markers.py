@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 import scanpy_scmap as scm
 from scanpy_scmap._anndata.read import InputOptions, read_expression
 from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._projection.markers import kernels, products
+from scanpy_scmap._projection.markers import products
 from scanpy_scmap._projection.markers.cells import Sample, excess_variances, logged, smallest
 from scanpy_scmap._projection.markers.classifier import Classifier, choose_markers
 from scanpy_scmap._projection.markers.comparison import Comparison, Expectations, Profiles, _median_of_others
@@ -121,9 +121,9 @@ def test_neighbors_and_anchors_match_a_plain_search():
 
 def test_weighted_means_are_a_matrix_product():
     weights, cells = (sparse.random(*shape, 0.3, "csr", np.float32, random_state=0) for shape in ((7, 9), (9, 12)))
-    which, means = np.array([5, 0, 3]), np.zeros((3, 12), np.float32)
-    kernels.weighted_means(Rows.from_scipy(weights).arrays, which, Rows.from_scipy(cells).arrays, means)
-    np.testing.assert_allclose(means, (weights @ cells).toarray()[which], atol=1e-6)
+    which, rows, wanted = np.array([5, 0, 3]), Rows.from_scipy(cells), (weights @ cells).toarray()
+    np.testing.assert_allclose(products.pooled(weights, which, rows), wanted[which], atol=1e-6)
+    np.testing.assert_allclose(products.pooled_by_type(weights.toarray().T, rows), wanted, atol=1e-6)
 
 
 def test_only_genes_with_states_vary_beyond_their_level():

@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
 from scanpy_scmap._bundled import builtin_catalogue, open_bundled
 from scanpy_scmap._expression.genes import Genes, as_text
@@ -98,7 +97,8 @@ def _log_moments() -> tuple[Floats, Floats]:
     step = TOTAL / DEPTH
     counts = np.arange(2 * DEPTH)[:, None]
     means, size = np.maximum(LEVELS / step, 1e-9), 1 / DISPERSION
-    chances = np.exp(gammaln(counts + size) - gammaln(counts + 1) + counts * np.log(means / (means + size)))
+    log_binomials = np.cumsum(np.log((counts + size) / (counts + 1)), axis=0) - np.log((counts + size) / (counts + 1))
+    chances = np.exp(np.maximum(log_binomials + counts * np.log(means / (means + size)), -100))
     chances /= chances.sum(axis=0)
     logs = np.log1p(step * counts)
     first, second = ((chances * logs**power).sum(axis=0) for power in (1, 2))

@@ -12,7 +12,7 @@ from scanpy_scmap._types import Floats
 from .cells import unit_length
 from .classifier import Classifier, probabilities_of
 from .highest import largest
-from .products import energies_and_lengths, times, transposed_times
+from .products import energies_and_lengths, pooled_by_type, times
 
 ROUNDS = 4
 PULL = 0.35
@@ -22,7 +22,7 @@ STRAY_SHARE = 0.07
 RARE_SHARE = 0.2
 """Of the size of the commonest type."""
 
-_HALF_PULL_CELLS = 10
+_HALF_PULL_CELLS, _LEAST_WEIGHT = 10, 1e-4
 _MOST_DIFFERENCES = 100  # those of rarer types are slight, and the cost grows with the square of their number
 
 
@@ -37,7 +37,7 @@ def adapt(
     is_common = np.square(np.minimum(sizes / (RARE_SHARE * sizes.max()), 1))
     for _ in range(ROUNDS):
         weights = probabilities_of(np.add(*scores)) * (is_common + (1 - is_common) * first)
-        found = unit_length(transposed_times(cells, weights / cell_lengths[:, None], n_jobs).T.copy())
+        found = unit_length(pooled_by_type(weights * (weights > _LEAST_WEIGHT) / cell_lengths[:, None], cells))
         classifier = _moved(plain, found, weights.sum(axis=0), float(cell_lengths.mean()))
         log_likelihoods = classifier.log_likelihoods(times(cells, classifier.weights, n_jobs), energies)
         scores = log_likelihoods, local_priors(log_likelihoods, graph, n_jobs)

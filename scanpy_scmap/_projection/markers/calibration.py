@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from importlib.resources import files
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 
 from scanpy_scmap._types import Floats
 
@@ -21,7 +21,7 @@ Measures = dict[str, Floats]
 """By name, a value for each cell."""
 Tests = Mapping[str, Mapping[str, float]]
 
-_SUREST = 1e-4
+_SUREST, _LARGEST_EXPONENT = 1e-4, 80
 
 
 def probability(tests: Tests, measures: Measures) -> Floats:
@@ -41,4 +41,10 @@ def passing(test: Mapping[str, float], measures: Measures) -> Floats:
 
 def log_odds(probabilities: Floats) -> Floats:
     """Bounded, since no model is ever that sure."""
-    return logit(np.clip(probabilities, _SUREST, 1 - _SUREST))
+    bounded = np.minimum(np.maximum(probabilities, _SUREST), 1 - _SUREST)
+    return np.log(bounded / (1 - bounded))
+
+
+def expit(log_odds: Any) -> Floats:
+    """The reverse of `log_odds`. SciPy's is slower, and slow to import."""
+    return 1 / (1 + np.exp(np.minimum(-log_odds, _LARGEST_EXPONENT)))

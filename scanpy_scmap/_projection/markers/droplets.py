@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logsumexp
 
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._types import Flags, Floats, Positions, Vector
 
+from .calibration import expit
 from .cells import smallest
 from .comparison import PSEUDOCOUNT
 
@@ -72,7 +72,7 @@ class Soup:
         if not len(shallow):
             return shallow, np.empty(0)
         by_type = markers.take(shallow).to_scipy()[:, : len(self.weights)] @ self.weights
-        return shallow, logsumexp(by_type * (counts[shallow] / self.total)[:, None] + self.log_priors, axis=1)
+        return shallow, np.logaddexp.reduce(by_type * (counts[shallow] / self.total)[:, None] + self.log_priors, axis=1)
 
 
 def depths(levels: Rows, total: float) -> Floats:

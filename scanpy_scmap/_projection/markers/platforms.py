@@ -13,7 +13,7 @@ from scanpy_scmap._types import Positions
 from .adaptation import local_priors
 from .cells import Sample, on_genes
 from .highest import largest
-from .products import energies_and_lengths, times, transposed_times
+from .products import energies_and_lengths, pooled_by_type
 from .reference import SharedReference
 
 LEAST_GAIN, LEAST_CORRELATION = 1.2, 0.22
@@ -53,9 +53,12 @@ def misleads(reference: SharedReference, sample: Sample, cells: Rows, graph: Row
         return False
 
     centroids, scales = reference.classifier.centroids, 1 / energies_and_lengths(cells)[1][:, None]
-    middle = transposed_times(cells, scales)[:, 0] / len(cells)
-    products = times(cells, centroids.T, sample.n_jobs) * scales - centroids @ middle
-    first, second = (products[np.arange(len(cells)), types].mean() for types in (calls, second_opinion))
+    members = [types[:, None] == np.arange(len(centroids)) for types in (calls, second_opinion)]
+    sums = [pooled_by_type(flags * scales, cells) / len(cells) for flags in members]
+    middle = sums[0].sum(axis=0)
+    first, second = (
+        np.vdot(own - np.outer(flags.mean(axis=0), middle), centroids) for own, flags in zip(sums, members, strict=True)
+    )
     middle_type = np.bincount(second_opinion, minlength=len(centroids)) @ centroids / len(cells)
     spread = np.sqrt(max(float((1 - middle @ middle) * (1 - middle_type @ middle_type)), 1e-6))
     return bool(second > max(LEAST_GAIN * first, LEAST_CORRELATION * spread))

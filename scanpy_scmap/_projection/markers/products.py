@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_map
@@ -54,6 +56,21 @@ def transposed_times(cells: Rows, matrix: Floats, n_jobs: int | None = 1) -> Flo
     out = _aligned_zeros(len(panels), cells.n_columns)
     list(thread_map(lambda i: kernels.add_transposed(cells.arrays, panels[i], out[i]), range(len(panels)), n_jobs))
     return out.swapaxes(0, 1).reshape(cells.n_columns, -1)[:, : matrix.shape[1]]
+
+
+def pooled(weights: Any, which: Positions, cells: Rows) -> Floats:
+    """`weights[which] @ cells`, where the weights are a CSR array of groups x cells."""
+    out = np.zeros((len(which), cells.n_columns), np.float32)
+    kernels.weighted_means((weights.data, weights.indices, weights.indptr), which, cells.arrays, out)
+    return out
+
+
+def pooled_by_type(weights: Floats, cells: Rows) -> Floats:
+    """`weights.T @ cells`, where few of each cell's weights are not zero."""
+    members, types = np.nonzero(weights)
+    places = types.astype(np.int32), members.astype(np.int32)
+    by_type = sparse.csr_array((weights[members, types], places), shape=weights.shape[::-1])
+    return pooled(by_type, np.arange(weights.shape[1]), cells)
 
 
 def energies_and_lengths(cells: Rows, precisions: Floats | None = None) -> tuple[Floats, Floats]:

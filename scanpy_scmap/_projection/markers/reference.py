@@ -84,7 +84,7 @@ class SharedReference:
     def _leeways(self) -> Floats:
         """Types x compared genes: how far the states within a type reach, in logs."""
         moments = (table.take(self.compared, axis=1) for table in (self._log_means, self._log_variances))
-        return (LEEWAY * np.sqrt(np.maximum(list(map(excess_variances, *moments)), 0))).astype(np.float32)
+        return LEEWAY * np.sqrt(np.maximum(list(map(excess_variances, *moments)), 0, dtype=np.float32))
 
     @cached_property
     def expected(self) -> Expectations:

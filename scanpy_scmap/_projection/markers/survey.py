@@ -10,7 +10,6 @@ from scipy import sparse
 from scanpy_scmap._blocks.rows import Rows, Selection, positions_in
 from scanpy_scmap._types import Floats, Positions
 
-from . import kernels
 from .adaptation import adapt
 from .blends import Blends
 from .cells import Sample, evenly, logged, on_genes
@@ -20,6 +19,7 @@ from .droplets import Soup, depths
 from .highest import largest
 from .neighbors import Embedding, among_own_type, variable_genes
 from .platforms import misleads
+from .products import pooled
 from .reference import SharedReference
 
 N_NEW_GENES = 100
@@ -129,9 +129,7 @@ class Survey:
 
     def neighborhoods(self, cells: Rows, which: Positions) -> Profiles:
         """For some of the `cells`, the mean of their neighbours that have their own call."""
-        graph, levels = self.own_graph, np.zeros((len(which), cells.n_columns), np.float32)
-        kernels.weighted_means((graph.data, graph.indices, graph.indptr), which, cells.arrays, levels)
-        return Profiles(levels, self.calls[which], self.steps[which])
+        return Profiles(pooled(self.own_graph, which, cells), self.calls[which], self.steps[which])
 
     def compare(self, cells: Positions) -> Comparison:
         """These cells' neighbourhoods beside their types."""
