@@ -1,4 +1,4 @@
-"""Simulated experiments: 20,000 genes and 20 types unless stated."""
+"""Real blood cells, and simulated experiments for scaling: 20,000 genes and 20 types unless stated."""
 
 import anndata as ad
 import numba
@@ -6,10 +6,33 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from benchmarks.tasks import DATA
+
 N_GENES = 20_000
 N_TYPES = 20
 UMI_DEPTH = 3_800  # about 2,000 detected genes a cell
 _DISTINCT_CELLS = 10_000
+
+
+def real_counts(study, copies=1):
+    """A study's labelled cells as CSR float32, so many times over, with their types in `.obs["cell_type"]`."""
+    stored = ad.read_h5ad(DATA / f"{study}.h5ad")
+    stored = stored[stored.obs["label"].notna()]
+    x = sparse.vstack([sparse.csr_matrix(stored.X, dtype=np.float32)] * copies, format="csr")
+    types = stored.obs["label"].array[np.tile(np.arange(stored.n_obs), copies)]
+    obs = pd.DataFrame({"cell_type": types}, index=[f"cell{i}" for i in range(len(types))])
+    return ad.AnnData(x, obs=obs, var=stored.var[[]].copy())
+
+
+def blood(copies=15):
+    """The query: 2,638 cells, by default fifteen times over, logged."""
+    return log_normalised(real_counts("pbmc_3k", copies))
+
+
+def blood_reference():
+    """2,000 cells of another study, logged."""
+    cells = real_counts("pbmc_zheng")
+    return log_normalised(cells[np.sort(np.random.default_rng(0).permutation(cells.n_obs)[:2_000])])
 
 
 def type_profiles(n_genes=N_GENES, n_types=N_TYPES):

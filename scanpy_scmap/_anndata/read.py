@@ -122,7 +122,11 @@ def _choose(
         matrix = matrix if cells is None else matrix.take(cells)
         try:
             scale, is_evident = _scale_of(matrix, options, earlier if earlier.get("matrix") == name else {})
-            if role != "query" and not scale.largest and not any(matrix.map(_has_values, "Reading cells")):
+            if (
+                role != "query"
+                and not scale.largest
+                and not any(matrix.map(partial(_has_values, _every_column(matrix)), "Reading cells"))
+            ):
                 raise UnusableMatrixError("holds only zeros")
         except UnusableMatrixError as fault:
             faults.append(f"{describe_matrix(name)} {fault}")
@@ -164,9 +168,8 @@ def _scale_of(matrix: Matrix, options: InputOptions, earlier: Mapping[str, Any])
     """The scale, and whether the values themselves show it."""
     if matrix.shape[1] == 0:
         raise UnusableMatrixError("has no genes")
-    every_column = Selection.of(np.arange(matrix.shape[1]), matrix.shape[1])
     cells = matrix.take(matrix.cheap_sample(SAMPLE_CELLS))
-    sample = Rows.stack(list(cells.map(partial(_unchecked, every_column), "Sampling cells")))
+    sample = Rows.stack(list(cells.map(partial(_unchecked, _every_column(matrix)), "Sampling cells")))
 
     kind, log_base = options.scale, options.log_base
     if kind is None and log_base is None and earlier.get("scale_given") and _is_as_recorded(sample, earlier):
@@ -189,5 +192,9 @@ def _unchecked(selection: Selection, block: Block, _: slice) -> Rows:
     return block.select(selection)
 
 
-def _has_values(block: Block, _: slice) -> bool:
-    return bool((block.data if isinstance(block, Rows) else block.x).any())
+def _every_column(matrix: Matrix) -> Selection:
+    return Selection.of(np.arange(matrix.shape[1]), matrix.shape[1])
+
+
+def _has_values(selection: Selection, block: Block, _: slice) -> bool:
+    return len(block.select(selection).data) > 0

@@ -16,19 +16,30 @@ from numba.extending import intrinsic, models, register_model
 LANES, WORD = 16, 64
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    """`LANES` single-precision numbers, which stay in registers."""
+    """`LANES` floats, which stay in registers."""
+
+    def __init__(self, of: Any) -> None:
+        self.dtype = getattr(of, "dtype", of)
+        super().__init__(f"lanes({self.dtype})")
 
 
-_lanes = _Lanes("lanes")
-register_model(_Lanes)(lambda manager, own: models.PrimitiveModel(manager, own, _VECTOR))
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, own: _Lanes) -> None:
+        super().__init__(manager, own, ir.VectorType(manager.lookup(own.dtype).get_value_type(), LANES))
 
 
 def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make an intrinsic of `build(builder, *arguments)`, to which arrays come as pointers to their data."""
+    """Make an intrinsic of `build(builder, *arguments)`, to which arrays come as pointers to their data.
+
+    `result` is a type, or a function of the first argument's type.
+    """
+
+    def type_of(kinds: tuple[Any, ...]) -> Any:
+        return (result if isinstance(result, types.Type) else result(kinds[0]))(types.StarArgTuple(kinds))
 
     def make(build: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
@@ -42,13 +53,13 @@ def _instruction(result: Any) -> Callable[[Callable[..., Any]], Any]:
             )
             return build(builder, *arguments)
 
-        return intrinsic(lambda _, *kinds: (result(types.StarArgTuple(kinds)), generate))
+        return intrinsic(lambda _, *kinds: (type_of(kinds), generate))
 
     return make
 
 
-def _pointer(builder: Any, array: Any, position: Any, kind: Any) -> Any:
-    return builder.bitcast(builder.gep(array, [position]), kind.as_pointer())
+def _pointer(builder: Any, array: Any, position: Any, n: int) -> Any:
+    return builder.bitcast(builder.gep(array, [position]), ir.VectorType(array.type.pointee, n).as_pointer())
 
 
 def _repeated(builder: Any, value: Any, n: int) -> Any:
@@ -56,31 +67,31 @@ def _repeated(builder: Any, value: Any, n: int) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, n)(None))
 
 
-@_instruction(_lanes)
+@_instruction(_Lanes)
 def repeat(builder: Any, value: Any) -> Any:
-    """One single-precision number in every lane."""
+    """One number in every lane."""
     return _repeated(builder, value, LANES)
 
 
-@_instruction(_lanes)
+@_instruction(_Lanes)
 def load(builder: Any, array: Any, position: Any) -> Any:
     """Consecutive numbers of an array."""
-    return builder.load(_pointer(builder, array, position, _VECTOR), align=4)
+    return builder.load(_pointer(builder, array, position, LANES), align=4)
 
 
 @_instruction(types.none)
 def store(builder: Any, array: Any, position: Any, lanes: Any) -> None:
     """The reverse of `load`."""
-    builder.store(lanes, _pointer(builder, array, position, _VECTOR), align=4)
+    builder.store(lanes, _pointer(builder, array, position, LANES), align=4)
 
 
-@_instruction(_lanes)
+@_instruction(_Lanes)
 def add_multiple(builder: Any, sums: Any, factor: Any, lanes: Any) -> Any:
     """`sums + factor * lanes`."""
     return builder.fadd(sums, builder.fmul(_repeated(builder, factor, LANES), lanes))
 
 
-@_instruction(_lanes)
+@_instruction(_Lanes)
 def where_above(builder: Any, one: Any, other: Any, chosen: Any, otherwise: Any) -> Any:
     """`np.where(one > other, chosen, otherwise)`."""
     return builder.select(builder.fcmp_ordered(">", one, other), chosen, otherwise)
@@ -89,7 +100,7 @@ def where_above(builder: Any, one: Any, other: Any, chosen: Any, otherwise: Any)
 @_instruction(types.uint64)
 def bits_above(builder: Any, array: Any, position: Any, floor: Any) -> Any:
     """A bit for each of `WORD` bytes or floats: whether it exceeds `floor`, which is of their type."""
-    values = builder.load(_pointer(builder, array, position, ir.VectorType(floor.type, WORD)), align=1)
+    values = builder.load(_pointer(builder, array, position, WORD), align=1)
     compare = builder.fcmp_ordered if floor.type == _FLOAT else builder.icmp_unsigned
     return builder.bitcast(compare(">", values, _repeated(builder, floor, WORD)), ir.IntType(WORD))
 
@@ -103,7 +114,7 @@ def lowest_bit(builder: Any, bits: Any) -> Any:
 @_instruction(types.none)
 def prefetch(builder: Any, array: Any, position: Any) -> None:
     """Start loading into the cache. A position past the array's end does no harm."""
-    byte = _pointer(builder, array, position, ir.IntType(8))
+    byte = builder.bitcast(builder.gep(array, [position]), ir.IntType(8).as_pointer())
     signature = ir.FunctionType(ir.VoidType(), [byte.type, _INT, _INT, _INT])
     to_read, into_every_level, as_data = _INT(0), _INT(3), _INT(1)
     function = builder.module.declare_intrinsic("llvm.prefetch", [byte.type], signature)
@@ -122,19 +133,19 @@ def float_of(builder: Any, bits: Any) -> Any:
     return builder.bitcast(bits, _FLOAT)
 
 
-@_instruction(types.float32)
+@_instruction(lambda kind: kind)
 def log(builder: Any, x: Any) -> Any:
-    """The natural log of a positive single-precision number. Unlike `math.log`, it lets a loop vectorise.
+    """The natural log of a positive float. Unlike `math.log`, it lets a loop vectorise.
 
     With `x = m * 2**exponent` and `m` near 1, `log(m)` is the series of `2 * atanh((m - 1) / (m + 1))`.
     """
-    bits, bits_of_root_half = builder.bitcast(x, _INT), _INT(0x3F3504F3)
-    exponent = builder.ashr(builder.sub(bits, bits_of_root_half), _INT(23))
-    m = builder.bitcast(builder.sub(bits, builder.shl(exponent, _INT(23))), _FLOAT)
-    ratio = builder.fdiv(builder.fsub(m, _FLOAT(1)), builder.fadd(m, _FLOAT(1)))
-    square, series = builder.fmul(ratio, ratio), _FLOAT(2 / 7)
-    for power in (5, 3, 1):
-        series = builder.fadd(builder.fmul(series, square), _FLOAT(2 / power))
-    return builder.fadd(
-        builder.fmul(series, ratio), builder.fmul(builder.sitofp(exponent, _FLOAT), _FLOAT(math.log(2)))
-    )
+    real, (n_bits, n_fraction_bits, n_terms) = x.type, (32, 23, 4) if x.type == _FLOAT else (64, 52, 9)
+    whole = ir.IntType(n_bits)
+    bits, shift = builder.bitcast(x, whole), whole(n_fraction_bits)
+    exponent = builder.ashr(builder.sub(bits, builder.bitcast(real(math.sqrt(0.5)), whole)), shift)
+    m = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), real)
+    ratio = builder.fdiv(builder.fsub(m, real(1)), builder.fadd(m, real(1)))
+    square, series = builder.fmul(ratio, ratio), real(2 / (2 * n_terms - 1))
+    for term in reversed(range(n_terms - 1)):
+        series = builder.fadd(builder.fmul(series, square), real(2 / (2 * term + 1)))
+    return builder.fadd(builder.fmul(series, ratio), builder.fmul(builder.sitofp(exponent, real), real(math.log(2))))

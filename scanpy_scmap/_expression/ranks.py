@@ -9,10 +9,28 @@ from __future__ import annotations
 import numpy as np
 
 from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._types import Array
 
 Workspace = tuple[Array, Array]
 _BUCKETS_PER_VALUE = 2
+
+
+def tagged(rows: Rows, tags: Array, tag_bits: int) -> Array:
+    """Turn the values into keys: rounded, with their row's tag in the lowest bits. A plain sort carries the tags along.
+
+    Rounding also restores ties that arithmetic broke, as between 1/10 and 3/30.
+    """
+    keys = rows.data.view(np.uint64)
+    _tag(keys, rows.indptr, tags.astype(np.uint64), np.uint64(2**tag_bits - 1))
+    return keys
+
+
+@kernel
+def _tag(bits: Array, indptr: Array, tags: Array, mask: np.uint64) -> None:
+    for row in range(len(tags)):
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            bits[k] = ((bits[k] + (mask >> np.uint64(1))) & ~mask) | tags[row]
 
 
 @kernel

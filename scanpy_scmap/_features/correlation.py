@@ -2,36 +2,36 @@
 
 Ranks are shifted so that zeros stay zero, and so stay sparse. The genes are sorted by how often they are
 detected, and a panel of them at a time is made dense and multiplied by those that follow: each pair then
-costs only the non-zeros of its rarer gene.
+costs only the non-zeros of its rarer gene. The cells are taken in bands, so that the panel stays in the cache.
 """
 
 from __future__ import annotations
 
 from functools import partial
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 
-from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._blocks import simd
+from scanpy_scmap._blocks.jit import aligned_zeros, kernel
 from scanpy_scmap._blocks.memory import require_memory
 from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.rows import Rows
-from scanpy_scmap._blocks.threads import thread_count, thread_map
-from scanpy_scmap._expression.by_gene import BYTES_PER_PASS, map_genes
+from scanpy_scmap._blocks.threads import thread_map
+from scanpy_scmap._expression.by_gene import map_genes, sort_each
 from scanpy_scmap._expression.normalised import Normalised, as_normalised
-from scanpy_scmap._expression.ranks import ranks_of_sorted
+from scanpy_scmap._expression.ranks import ranks_of_sorted, tagged
 from scanpy_scmap._messages import logger
-from scanpy_scmap._types import Array, Positions
+from scanpy_scmap._types import Array, Csr, Positions
 
 from .ranking import Ranking, highest_first, require_genes
 
 Direction = Literal["both", "positive", "negative"]
 
-_ENTRY = np.dtype([("value", np.float64), ("cell", np.uint32)])
-_PANEL_GENES = 64
-# Products are summed in float32 over this many cells, and in float64 beyond.
-_RUN = 128
+_PANEL_GENES = 4 * simd.LANES
+_BAND_BITS = 11
+_BAND_CELLS = 2**_BAND_BITS
+_BYTES_PER_VALUE = 16  # a rank and its cell, twice while they are put into bands
 _WORTH_MENTIONING = 1e9
 
 
@@ -59,8 +59,7 @@ def rank_by_correlation(data: Normalised, direction: Direction = "both") -> Rank
 def require_memory_for_ranks(data: Normalised) -> float:
     """Refuse if the ranks of all non-zero values would not fit. Returns the bytes needed."""
     n_values = data.moments.n_detected[data.genes].sum()
-    panels = 4 * _PANEL_GENES * data.expression.n_obs * thread_count(data.expression.matrix.n_jobs)
-    n_bytes = 8 * n_values + max(min(_ENTRY.itemsize * n_values, BYTES_PER_PASS), panels)
+    n_bytes = _BYTES_PER_VALUE * n_values
     require_memory(
         n_bytes,
         f"Correlation between genes cannot stream: the ranks of all {n_values:,.0f} non-zero values",
@@ -70,84 +69,87 @@ def require_memory_for_ranks(data: Normalised) -> float:
 
 
 def _scaled_ranks(data: Normalised, genes: Positions) -> tuple[Rows, Array]:
-    """Genes x cells, and a number for each gene: a correlation is the product of two rows, less that of two numbers."""
+    """A row for each band and gene, and a number for each gene.
+
+    A correlation is the sum over the bands of the products of two genes' rows, less the product of their numbers.
+    """
     expression, n_cells = data.expression, data.moments.n_cells
-    runs = map_genes(
-        expression,
-        as_normalised(expression, genes),
-        _entries,
-        partial(_rank_genes, expression.n_obs, n_cells),
-        "Ranking cells",
-        _ENTRY.itemsize,
-    )
-    ranks = Rows.gather(runs, len(genes), np.float32, int(data.moments.n_detected[genes].sum()))
-    return ranks, ranks.totals() / np.sqrt(n_cells)
+    n_bands, cell_bits = -(-expression.n_obs // _BAND_CELLS), max(expression.n_obs.bit_length(), _BAND_BITS)
+    keys, rank = partial(_keys, cell_bits), partial(_rank_genes, n_bands, cell_bits, n_cells)
+    runs = map_genes(expression, as_normalised(expression, genes), keys, rank, "Ranking cells")
+    ranks = Rows.gather(runs, len(genes) * n_bands, np.float32, int(data.moments.n_detected[genes].sum()))
+    sums = ranks.totals().reshape(len(genes), n_bands).sum(axis=1) / np.sqrt(n_cells)
+    return ranks.take(np.arange(len(ranks)).reshape(len(genes), n_bands).T.ravel()), sums
 
 
-def _entries(rows: Rows, cells: slice) -> Array:
-    entries = np.empty(len(rows.data), _ENTRY)
-    entries["value"], entries["cell"] = (
-        rows.data,
-        np.repeat(np.arange(cells.start, cells.stop, dtype=np.uint32), np.diff(rows.indptr)),
-    )
-    return entries
+def _keys(cell_bits: int, rows: Rows, cells: slice) -> Array:
+    return tagged(rows, np.arange(cells.start, cells.stop), cell_bits)
 
 
-def _rank_genes(n_obs: int, n_cells: int, entries: Array, starts: Array) -> Rows:
+def _rank_genes(n_bands: int, cell_bits: int, n_cells: int, keys: Array, starts: Array) -> Rows:
     """Ranks above the zeros, divided by the length of the gene's centred ranks over the cells that are not empty."""
-    values = np.ascontiguousarray(entries["value"])
-    order = np.concatenate([start + values[start:stop].argsort() for start, stop in pairwise(starts.tolist())])
-    ranks = np.empty(len(values))
-    ranks[order] = ranks_of_sorted(values[order].view(np.uint64), starts, n_cells, 0)
+    sort_each(keys, starts)
+    ranks = ranks_of_sorted(keys, starts, n_cells, cell_bits)
     lengths = np.sqrt(np.add.reduceat(ranks**2, starts[:-1]) - np.add.reduceat(ranks, starts[:-1]) ** 2 / n_cells)
-    return Rows(ranks, entries["cell"].copy(), starts, n_obs).rescaled(1 / lengths, dtype=np.float32)
+    cells = keys & np.uint64(2**cell_bits - 1)
+    out = (
+        np.empty(len(keys), np.float32),
+        np.empty(len(keys), np.uint32),
+        np.zeros(len(lengths) * n_bands + 1, np.int64),
+    )
+    _into_bands((ranks, cells.view(np.int64), starts), 1 / lengths, np.empty(n_bands, np.int64), out)
+    return Rows(*out, _BAND_CELLS)
+
+
+@kernel
+def _into_bands(genes: Csr, factors: Array, next_free: Array, out: Csr) -> None:
+    """Scale each gene's row, and split it into a row for each band."""
+    (data, cells, starts), (out_data, out_cells, out_starts), n_bands = genes, out, len(next_free)
+    for gene in range(len(factors)):
+        entries, first = range(np.uint64(starts[gene]), np.uint64(starts[gene + 1])), gene * n_bands
+        for k in entries:
+            out_starts[first + (cells[k] >> _BAND_BITS) + 1] += 1
+        for band in range(n_bands):
+            next_free[band] = out_starts[first + band]
+            out_starts[first + band + 1] += next_free[band]
+        for k in entries:
+            band = cells[k] >> _BAND_BITS
+            out_data[next_free[band]], out_cells[next_free[band]] = data[k] * factors[gene], cells[k] % _BAND_CELLS
+            next_free[band] += 1
 
 
 def _strongest_with_panel(ranks: Rows, sums: Array, first: int) -> Array:
     """Each gene's largest positive and negative correlation, over the pairs of a panel's gene and a later one."""
-    panel, strongest = np.zeros((ranks.n_columns, _PANEL_GENES), np.float32), np.zeros((2, len(ranks)))
-    _correlate(ranks.arrays, sums, first, panel, strongest)
+    own, strongest = sums[first : first + _PANEL_GENES], np.zeros((2, len(sums)))
+    products = aligned_zeros((len(sums) - first, _PANEL_GENES), np.float32)
+    panel = aligned_zeros((_BAND_CELLS, _PANEL_GENES), np.float32)
+    for start in range(first, len(ranks), len(sums)):
+        panel.fill(0)
+        _add_products(ranks.arrays, start, panel, products)
+    correlations = products[:, : len(own)] - np.outer(sums[first:].astype(np.float32), own.astype(np.float32))
+    np.fill_diagonal(correlations, 0)
+    strongest[:, first:] = correlations.max(axis=1), -correlations.min(axis=1)
+    strongest[:, first : first + len(own)] = correlations.max(axis=0), -correlations.min(axis=0)
     return strongest
 
 
 @kernel
-def _correlate(ranks: tuple[Array, Array, Array], sums: Array, first: int, panel: Array, strongest: Array) -> None:
+def _add_products(ranks: Csr, first: int, panel: Array, products: Array) -> None:
+    """Make the rows from `first` on the panel's columns, and multiply them and those that follow by it."""
     data, cells, starts = ranks
-    width = min(panel.shape[1], len(sums) - first)
-    for j in range(width):
-        for k in range(starts[first + j], starts[first + j + 1]):
-            panel[cells[k], j] = data[k]
-    products, run = np.empty(panel.shape[1]), np.empty(panel.shape[1], np.float32)
-    panel_sums, panel_positive, panel_negative = sums[first:], strongest[0, first:], strongest[1, first:]
-    for gene in range(first + 1, len(sums)):
-        entries = slice(starts[gene], starts[gene + 1])
-        _multiply(data[entries], cells[entries], panel, run, products)
-        positive = negative = 0.0
-        for j in range(min(width, gene - first)):
-            correlation = products[j] - sums[gene] * panel_sums[j]
-            positive, negative = max(positive, correlation), max(negative, -correlation)
-            panel_positive[j] = max(panel_positive[j], correlation)
-            panel_negative[j] = max(panel_negative[j], -correlation)
-        strongest[0, gene], strongest[1, gene] = positive, negative
-
-
-@kernel
-def _multiply(values: Array, cells: Array, panel: Array, run: Array, products: Array) -> None:
-    """One sparse gene times the panel. Four cells a step save most loads and stores of the sums."""
-    for j in range(len(products)):
-        products[j] = 0
-    for start in range(0, len(values), _RUN):
-        stop = min(start + _RUN, len(values))
-        for j in range(len(run)):
-            run[j] = 0
-        for k in range(start, stop - 3, 4):
-            a, b, c, d = cells[k], cells[k + 1], cells[k + 2], cells[k + 3]
-            s, t, u, v = values[k], values[k + 1], values[k + 2], values[k + 3]
-            for j in range(len(run)):
-                run[j] += s * panel[a, j] + t * panel[b, j] + u * panel[c, j] + v * panel[d, j]
-        for k in range(stop - (stop - start) % 4, stop):
-            a, s = cells[k], values[k]
-            for j in range(len(run)):
-                run[j] += s * panel[a, j]
-        for j in range(len(run)):
-            products[j] += run[j]
+    width, lanes = np.uint64(_PANEL_GENES), np.uint64(simd.LANES)
+    for gene in range(len(products) if len(products) < _PANEL_GENES else _PANEL_GENES):
+        for k in range(starts[first + gene], starts[first + gene + 1]):
+            panel[cells[k], gene] = data[k]
+    for gene in range(len(products)):
+        a = b = c = d = simd.repeat(np.float32(0))
+        for k in range(np.uint64(starts[first + gene]), np.uint64(starts[first + gene + 1])):
+            at, value = cells[k] * width, data[k]
+            a = simd.add_multiple(a, value, simd.load(panel, at))
+            b = simd.add_multiple(b, value, simd.load(panel, at + lanes))
+            c = simd.add_multiple(c, value, simd.load(panel, at + lanes + lanes))
+            d = simd.add_multiple(d, value, simd.load(panel, at + lanes + lanes + lanes))
+        at = np.uint64(gene) * width
+        for part in (a, b, c, d):
+            simd.store(products, at, simd.add_multiple(simd.load(products, at), np.float32(1), part))
+            at += lanes

@@ -11,12 +11,13 @@ import numpy as np
 from scipy import linalg
 
 from scanpy_scmap._blocks.progress import with_progress
+from scanpy_scmap._blocks.simd import LANES
 from scanpy_scmap._messages import warn
 from scanpy_scmap._types import Vector
 
 Matrix = Vector
 
-WIDTH = 16
+WIDTH = LANES
 """The most vectors that are multiplied at once."""
 _DIGITS = 11
 _MOST_PASSES = 500

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from scanpy_scmap._blocks.jit import kernel
-from scanpy_scmap._blocks.rows import Rows
+from scanpy_scmap._blocks import simd
+from scanpy_scmap._blocks.jit import aligned_zeros, kernel
+from scanpy_scmap._blocks.rows import Block, Rows
 from scanpy_scmap._blocks.threads import own_threads
+from scanpy_scmap._expression.expression import Conversion
 from scanpy_scmap._expression.moments import gene_moments
 from scanpy_scmap._expression.normalised import Normalised, as_normalised
 from scanpy_scmap._types import Array, Csr
@@ -28,13 +29,13 @@ def rank_by_loadings(data: Normalised, components: Sequence[int] = COMPONENTS) -
     require_genes(genes, n_components, "pca", "varying")
     if n_cells <= n_components:
         raise ValueError(f"{n_cells} cells have no component {n_components}. Use more cells, or earlier components.")
-    logged = replace(as_normalised(expression), to_base=2.0)
+    logged = partial(_logged, as_normalised(expression))
     moments = gene_moments(expression, logged)
     genes &= moments.variance > 0
     mean, deviation = moments.mean[genes], np.sqrt(moments.variance[genes])[:, None]
 
     def times_correlations(vectors: Array) -> Array:
-        weights = np.zeros((expression.n_genes, WIDTH))
+        weights = aligned_zeros((expression.n_genes, WIDTH), np.float64)
         weights[genes, : vectors.shape[1]] = vectors / deviation
         products = sum(expression.map_rows(logged, partial(_block_products, weights)), np.zeros_like(weights))
         centred = products[genes] - n_cells * np.outer(mean, mean @ weights[genes])
@@ -46,8 +47,21 @@ def rank_by_loadings(data: Normalised, components: Sequence[int] = COMPONENTS) -
     return Ranking(score, highest_first(score), data.moments.statistics)
 
 
+def _logged(conversion: Conversion, block: Block) -> Rows:
+    """To the base e, since standardising removes the base."""
+    rows = conversion(block)
+    _log1p(rows.data)
+    return rows
+
+
+@kernel
+def _log1p(values: Array) -> None:
+    for k in range(len(values)):
+        values[k] = simd.log(values[k] + 1)
+
+
 def _block_products(weights: Array, rows: Rows) -> Array:
-    products = np.zeros_like(weights)
+    products = aligned_zeros(weights.shape, np.float64)
     _gram_times(rows.arrays, weights, products)
     return products
 
@@ -56,16 +70,11 @@ def _block_products(weights: Array, rows: Rows) -> Array:
 def _gram_times(rows: Csr, weights: Array, products: Array) -> None:
     """Add `X.T @ X @ weights`, a cell at a time."""
     data, indices, indptr = rows
-    scores = np.empty(weights.shape[1])
+    width = np.uint64(WIDTH)
     for row in range(len(indptr) - 1):
-        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
-        for j in range(len(scores)):
-            scores[j] = 0
+        entries, scores = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])), simd.repeat(0.0)
         for k in entries:
-            value, gene = data[k], indices[k]
-            for j in range(len(scores)):
-                scores[j] += value * weights[gene, j]
+            scores = simd.add_multiple(scores, data[k], simd.load(weights, indices[k] * width))
         for k in entries:
-            value, gene = data[k], indices[k]
-            for j in range(len(scores)):
-                products[gene, j] += value * scores[j]
+            at = indices[k] * width
+            simd.store(products, at, simd.add_multiple(simd.load(products, at), data[k], scores))

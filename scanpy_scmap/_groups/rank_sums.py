@@ -18,13 +18,12 @@ from scanpy_scmap._expression.by_gene import map_genes, sort_each
 from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.labels import MOST_TYPES
 from scanpy_scmap._expression.normalised import as_normalised
-from scanpy_scmap._expression.ranks import ranks_of_sorted
+from scanpy_scmap._expression.ranks import ranks_of_sorted, tagged
 from scanpy_scmap._types import Array, Positions, Vector
 
-# The value keeps 11 significant digits, which also restores ties that rounding broke, as between 1/10 and 3/30.
+# The value keeps 11 significant digits.
 _GROUP_BITS = MOST_TYPES.bit_length()
 _GROUP_MASK = np.uint64(2**_GROUP_BITS - 1)
-_HALF_STEP = np.uint64(2 ** (_GROUP_BITS - 1))
 
 
 def rank_sum_test(expression: Expression, genes: Positions, codes: Positions) -> tuple[Positions, dict[str, Vector]]:
@@ -54,22 +53,13 @@ def _in_rank_order(expression: Expression, genes: Positions) -> Conversion:
 
 
 def _keys(codes: Positions, rows: Rows, cells: slice) -> Array:
-    keys = rows.data.view(np.uint64)  # the rows are a copy
-    _tag_with_groups(keys, rows.indptr, codes[cells])
-    return keys
+    return tagged(rows, codes[cells], _GROUP_BITS)
 
 
 def _rank_genes(sizes: Array, keys: Array, starts: Array) -> tuple[Array, Array, Array]:
     sort_each(keys, starts)
     ranks = ranks_of_sorted(keys, starts, sizes.sum(), _GROUP_BITS)
     return _find_highest(keys, ranks, starts, sizes)
-
-
-@kernel
-def _tag_with_groups(bits: Array, indptr: Array, codes: Array) -> None:
-    for cell in range(len(codes)):
-        for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            bits[k] = ((bits[k] + _HALF_STEP) & ~_GROUP_MASK) | np.uint64(codes[cell])
 
 
 @kernel

@@ -12,6 +12,7 @@ import pytest
 
 import scanpy_scmap as scm
 from scanpy_scmap._blocks.containers import disk, open_source
+from scanpy_scmap._blocks.matrix import Matrix
 from scanpy_scmap._expression import by_gene
 from tests.containers import OUT_OF_CORE, in_container, read_lazily, save
 from tests.helpers import assert_same_labels, dataset, indexed, projected, with_matrix
@@ -124,7 +125,19 @@ def test_transposing_leaves_no_files(reference, query, tmp_path, monkeypatch):
     assert not list(scratch.iterdir())
 
 
-def test_a_gpu_matrix_is_refused_with_the_way_back():
-    on_gpu = type("ndarray", (), {"__module__": "cupy", "dtype": np.dtype("float32")})()
+def test_dask_on_gpus_is_refused_with_the_way_back():
+    chunk = type("ndarray", (), {"__module__": "cupy"})()
     with pytest.raises(TypeError, match="anndata_to_CPU"):
-        open_source(on_gpu)
+        open_source(type("Array", (), {"__module__": "dask.array", "_meta": chunk})())
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("has_room", [True, False])
+def test_genes_that_exceed_memory_are_read_from_disk_once(reference, has_room, tmp_path, monkeypatch):
+    wanted, passes, read = scm.tl.auc_markers(reference, "label", out=True), [], Matrix.map
+    monkeypatch.setattr(by_gene, "BYTES_PER_PASS", 36_000)
+    monkeypatch.setattr(by_gene, "_has_room", lambda _: has_room)
+    monkeypatch.setattr(Matrix, "map", lambda self, *given: passes.append(given[-1]) or read(self, *given))
+    stored = in_container(dataset("toy_reference"), "backed-csr", tmp_path)
+    pd.testing.assert_frame_equal(scm.tl.auc_markers(stored, "label", out=True), wanted)
+    assert (sum(name.startswith("Ranking genes") for name in passes) == 1) == has_room

@@ -11,7 +11,7 @@ import pandas as pd
 from scanpy_scmap._arguments import ScaleName
 from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import DenseRows, Rows, Selection, offsets
-from scanpy_scmap._blocks.threads import thread_map
+from scanpy_scmap._blocks.threads import own_threads, thread_map
 from scanpy_scmap._expression.by_gene import gene_batches
 from scanpy_scmap._expression.expression import Expression, factors_to
 from scanpy_scmap._expression.genes import Genes, as_text
@@ -28,31 +28,40 @@ _CELLS_WORTH_A_THREAD = 100  # on smaller types, threads only wait for each othe
 _GENES_OF_A_CELL = 25_000
 
 
+@own_threads
 def build_index(reference: Expression, labels: Labels, features: Positions) -> Index:
     """The median log value of each feature in each type. Every cell has a label."""
-    members = np.split(np.argsort(labels.codes, kind="stable"), offsets(np.bincount(labels.codes))[1:-1])
     batches = gene_batches(reference, reference.as_log(features), _BYTES_PER_VALUE)
-    medians = np.concatenate([_medians(reference.load(batch), members, reference.matrix.n_jobs) for batch in batches])
+    medians = np.concatenate(
+        [_medians(list(reference.blocks(batch)), labels, reference.matrix.n_jobs) for batch in batches]
+    )
     genes = reference.genes.take(features)
     return Index("centroids", genes, labels.types, labels.colors, reference.log_scale, {"centroids": medians})
 
 
-def _medians(rows: Rows, members: list[Positions], n_jobs: int | None) -> Vector:
-    if len(rows) < _CELLS_WORTH_A_THREAD * len(members):
+def _medians(blocks: list[tuple[Rows, slice]], labels: Labels, n_jobs: int | None) -> Vector:
+    members = np.split(np.argsort(labels.codes, kind="stable"), offsets(np.bincount(labels.codes))[1:-1])
+    if len(labels.codes) < _CELLS_WORTH_A_THREAD * len(members):
         n_jobs = 1
-    return np.column_stack(list(thread_map(partial(_medians_of_cells, rows), members, n_jobs)))
+    return np.column_stack(list(thread_map(partial(_medians_of_cells, blocks), members, n_jobs)))
 
 
-def _medians_of_cells(rows: Rows, cells: Positions) -> Vector:
-    medians, middle = np.zeros(rows.n_columns), len(cells) // 2
-    genes = np.flatnonzero(2 * _count(rows.arrays, cells, rows.n_columns) >= len(cells))  # other medians are zero
+def _medians_of_cells(blocks: list[tuple[Rows, slice]], cells: Positions) -> Vector:
+    firsts, n_genes = np.searchsorted(cells, [span.start for _, span in blocks]), blocks[0][0].n_columns
+    pieces = zip(blocks, np.split(cells, firsts[1:]), firsts, strict=True)
+    parts = [(rows.arrays, own - span.start, first) for (rows, span), own, first in pieces if len(own)]
+    counts, medians, middle = np.zeros(n_genes, np.int64), np.zeros(n_genes), len(cells) // 2
+    for rows, own, _ in parts:
+        _count(rows, own, counts)
+    genes = np.flatnonzero(2 * counts >= len(cells))  # other medians are zero
     step = max(_DENSE_VALUES // len(cells), 1)
     for start in range(0, len(genes), step):
         part = genes[start : start + step]
         values = np.zeros((len(part) + 1, len(cells)))  # the last row takes the other genes, which avoids a branch
-        row_of_gene = np.full(rows.n_columns, len(part), np.uint32)
+        row_of_gene = np.full(n_genes, len(part), np.uint32)
         row_of_gene[part] = np.arange(len(part))
-        _fill(rows.arrays, cells, row_of_gene, values)
+        for rows, own, first in parts:
+            _fill(rows, own, row_of_gene, values, first)
         values = values[:-1]
         values.partition(middle, axis=1)
         below = values[:, middle] if len(cells) % 2 else values[:, :middle].max(axis=1)
@@ -61,21 +70,19 @@ def _medians_of_cells(rows: Rows, cells: Positions) -> Vector:
 
 
 @kernel
-def _count(rows: Csr, cells: Array, n_genes: int) -> Array:
+def _count(rows: Csr, cells: Array, counts: Array) -> None:
     _, indices, indptr = rows
-    counts = np.zeros(n_genes, np.int64)
     for cell in cells:
         for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
             counts[indices[k]] += 1
-    return counts
 
 
 @kernel
-def _fill(rows: Csr, cells: Array, row_of_gene: Array, genes_by_cells: Array) -> None:
+def _fill(rows: Csr, cells: Array, row_of_gene: Array, genes_by_cells: Array, first: int) -> None:
     data, indices, indptr = rows
     for column, cell in enumerate(cells):
         for k in range(np.uint64(indptr[cell]), np.uint64(indptr[cell + 1])):
-            genes_by_cells[row_of_gene[indices[k]], np.uint64(column)] = data[k]
+            genes_by_cells[row_of_gene[indices[k]], np.uint64(first + column)] = data[k]
 
 
 def index_from_table(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from scanpy_scmap._blocks.jit import aligned_zeros
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Floats, Positions
@@ -16,7 +17,6 @@ from . import kernels
 from .cells import chunks
 from .kernels import PANEL
 
-_CACHE_LINE = 16  # numbers
 _GENES_AT_ONCE = 4_096
 
 
@@ -32,10 +32,15 @@ class Panels:
     def of(cls, matrix: Floats) -> Panels:
         """From rows x columns."""
         n_whole, rest = divmod(matrix.shape[1], PANEL)
-        values = _aligned_zeros(n_whole + (rest > 0), len(matrix))
+        values = aligned_zeros((n_whole + (rest > 0), len(matrix), PANEL), np.float32)
         values[:n_whole] = matrix[:, : n_whole * PANEL].reshape(len(matrix), n_whole, PANEL).swapaxes(0, 1)
         values[n_whole:, :, :rest] = matrix[:, n_whole * PANEL :]
         return cls(values, matrix.shape[1])
+
+    @property
+    def matrix(self) -> Floats:
+        """Rows x columns again."""
+        return self.values.swapaxes(0, 1).reshape(self.values.shape[1], -1)[:, : self.n_columns]
 
     def after(self, cells: Rows, n_jobs: int | None = 1) -> Floats:
         """`cells @ matrix`."""
@@ -53,9 +58,9 @@ def times(cells: Rows, matrix: Floats, n_jobs: int | None = 1) -> Floats:
 def transposed_times(cells: Rows, matrix: Floats, n_jobs: int | None = 1) -> Floats:
     """`cells.T @ matrix`."""
     panels = Panels.of(matrix).values
-    out = _aligned_zeros(len(panels), cells.n_columns)
+    out = aligned_zeros((len(panels), cells.n_columns, PANEL), np.float32)
     list(thread_map(lambda i: kernels.add_transposed(cells.arrays, panels[i], out[i]), range(len(panels)), n_jobs))
-    return out.swapaxes(0, 1).reshape(cells.n_columns, -1)[:, : matrix.shape[1]]
+    return Panels(out, matrix.shape[1]).matrix
 
 
 def pooled(weights: Any, which: Positions, cells: Rows) -> Floats:
@@ -97,11 +102,3 @@ def cosines(vectors: Floats, n_jobs: int | None) -> Floats:
     )
     lengths = np.maximum(np.sqrt(products.diagonal()), 1e-12)
     return products / lengths / lengths[:, None]
-
-
-def _aligned_zeros(n_panels: int, n_rows: int) -> Floats:
-    """A vector that lies across two cache lines takes twice as long to load."""
-    size = n_panels * n_rows * PANEL
-    room = np.zeros(size + _CACHE_LINE, np.float32)
-    start = -room.ctypes.data // room.itemsize % _CACHE_LINE
-    return room[start : start + size].reshape(n_panels, n_rows, PANEL)
