@@ -16,7 +16,11 @@ def main(requests):
     for request in requests or [module.name for module in pkgutil.iter_modules(suites.__path__)]:
         suite, _, name = request.partition(".")
         print(f"\n{request}")
-        benchmarks = dict(vars(importlib.import_module(f"{suites.__name__}.{suite}")))
+        try:
+            benchmarks = dict(vars(importlib.import_module(f"{suites.__name__}.{suite}")))
+        except ModuleNotFoundError as error:
+            print(f"Skipped: {error}.")
+            continue
         for attribute, benchmark in benchmarks.items():
             if attribute.startswith(f"bench_{name}"):
                 benchmark()

@@ -1,4 +1,4 @@
-"""Atlas-sized files, written in seconds by repeating the stored chunks of 10,000 simulated cells."""
+"""Atlas-sized files, written in seconds by repeating the stored chunks of a few thousand cells."""
 
 import os
 import zlib
@@ -9,14 +9,12 @@ import numpy as np
 import pandas as pd
 import zarr
 
-from benchmarks.workload import umi_counts
-
 CHUNK = 2**18  # values; h5py's own choice for a large matrix
 
 
-def write_atlas(path, n_cells, *, gzip=False, n_types=20):
+def write_atlas(path, n_cells, make_cells, *, gzip=False):
     """Write h5ad or zarr, by the path's suffix, with about `n_cells` cells."""
-    cells = umi_counts(10_000, n_types=n_types)
+    cells = make_cells()
     n_values = cells.X.nnz // CHUNK * CHUNK  # whole chunks, so that they can repeat
     n_rows = np.searchsorted(cells.X.indptr, n_values)
     lengths = np.diff(cells.X.indptr[: n_rows + 1].clip(max=n_values))

@@ -6,12 +6,22 @@ import tracemalloc
 
 def seconds(call, repeats=5):
     """The fastest of a few runs, after one that warms up. Slow calls run once more only."""
-    times = []
-    while len(times) <= repeats and (len(times) < 2 or sum(times) < 2):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times[1:])
+    return in_turns([call], repeats, budget=2)[0]
+
+
+def in_turns(calls, repeats=7, budget=10):
+    """As `seconds` for each call. They take turns, so that a slow spell of the machine meets them all."""
+    rounds = []
+    while len(rounds) <= repeats and (len(rounds) < 2 or sum(map(sum, rounds)) < budget):
+        rounds.append([once(call) for call in calls])
+    return [min(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def once(call):
+    """The seconds of one run."""
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
 
 
 def extra_megabytes(call):
@@ -26,7 +36,8 @@ def extra_megabytes(call):
 
 def compare(job, ours, baseline_name, baseline, target=None):
     """Time both, and print how many times faster we are."""
-    compare_times(job, seconds(ours), baseline_name, seconds(baseline), target)
+    our_time, their_time = in_turns([ours, baseline])
+    compare_times(job, our_time, baseline_name, their_time, target)
 
 
 def compare_times(job, our_time, baseline_name, their_time, target=None):

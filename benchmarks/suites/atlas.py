@@ -15,10 +15,13 @@ import dask
 import scanpy_scmap as scm
 from benchmarks.atlas_files import write_atlas
 from benchmarks.timing import report, seconds
-from benchmarks.workload import umi_counts
+from benchmarks.workload import real_counts, umi_counts
 
 N_CELLS = int(os.environ.get("ATLAS_CELLS", "2000000"))
 METHODS = ("centroids", "markers")
+SIMULATED = partial(umi_counts, 10_000), partial(umi_counts, 2_000, seed=2)
+REAL = partial(real_counts, "pbmc_3k"), partial(real_counts, "pbmc_zheng")
+"""What makes the cells of an atlas, and what makes its reference."""
 
 
 def build_index(reference, method):
@@ -43,9 +46,9 @@ def _read_in_blocks(path):
     return time.perf_counter() - start
 
 
-def _label(path, method):
-    index = build_index(umi_counts(2_000, seed=2), method)
-    scm.tl.project(umi_counts(200), index)
+def _label(path, method, make_reference):
+    index = build_index(make_reference(), method)
+    scm.tl.project(make_reference(), index)
     return _timed(scm.tl.project, _open(path), index)
 
 
@@ -74,14 +77,14 @@ def _in_new_process(function, *arguments):
         return pool.apply(_with_peak, (function, *arguments))
 
 
-def _compare_with_reading(name, suffix, limit, **options):
+def _compare_with_reading(name, suffix, limit, *, n_cells=N_CELLS, cells=SIMULATED, methods=METHODS, **options):
     with tempfile.TemporaryDirectory() as folder:
-        path, _ = _in_new_process(partial(write_atlas, **options), Path(folder, f"atlas{suffix}"), N_CELLS)
+        path, _ = _in_new_process(partial(write_atlas, **options), Path(folder, f"atlas{suffix}"), n_cells, cells[0])
         os.sync()
         read_time, _ = _in_new_process(_read_in_blocks, path)
-        report(f"reading {N_CELLS:,} cells, {name}", read_time, "s")
-        for method in METHODS:
-            label_time, peak = _in_new_process(_label, path, method)
+        report(f"reading {n_cells:,} cells, {name}", read_time, "s")
+        for method in methods:
+            label_time, peak = _in_new_process(_label, path, method, cells[1])
             report(f"  labelling by {method} ({label_time:.1f} s)", label_time / read_time, "reads", limit)
             report(f"  labelling by {method}, peak memory", peak, "GB", 2)
 
@@ -98,9 +101,15 @@ def bench_zarr():
     _compare_with_reading("zarr", ".zarr", 1.2)
 
 
+def bench_ten_million():
+    _compare_with_reading("real, gzip h5ad", ".h5ad", 1.2, n_cells=10**7, cells=REAL, methods=["markers"], gzip=True)
+
+
 def bench_indexing():
     with tempfile.TemporaryDirectory() as folder:
-        path, _ = _in_new_process(partial(write_atlas, n_types=200), Path(folder, "atlas.h5ad"), N_CELLS // 2)
+        path, _ = _in_new_process(
+            write_atlas, Path(folder, "atlas.h5ad"), N_CELLS // 2, partial(SIMULATED[0], n_types=200)
+        )
         for method in (*METHODS, "cells"):
             index_time, peak = _in_new_process(_index, path, method)
             report(f"index_{method}, {N_CELLS // 2:,} cells, 200 types ({index_time:.0f} s)", peak, "GB", 3)

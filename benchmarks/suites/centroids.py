@@ -13,7 +13,7 @@ from scipy import sparse, stats
 
 import scanpy_scmap as scm
 from benchmarks.timing import compare, extra_megabytes, report
-from benchmarks.workload import full_length, log_normalised, umi_counts
+from benchmarks.workload import blood, full_length, log_normalised, real_counts, umi_counts
 
 FIRST_CALL = """
 import logging, time, warnings
@@ -55,11 +55,11 @@ def numpy_projection(query, reference, *, counts=False):
 
 def _compare_projection(name, query, reference, target, **options):
     ours, baseline = partial(scm.tl.project, query, reference), partial(numpy_projection, query, reference, **options)
-    compare(f"tl.project, 40,000 cells, {name}", ours, "NumPy", baseline, target)
+    compare(f"tl.project, {query.n_obs:,} cells, {name}", ours, "NumPy", baseline, target)
 
 
 def bench_project():
-    reference, counts = indexed(log_normalised(umi_counts(5_000, seed=2))), umi_counts(40_000)
+    reference, counts = indexed(log_normalised(real_counts("pbmc_3k"))), real_counts("pbmc_3k", 15)
     query = log_normalised(counts)
     _compare_projection("log CSR", query, reference, 15)
     _compare_projection("counts CSR", counts, reference, 8, counts=True)
@@ -72,16 +72,21 @@ def bench_full_length():
 
 
 def bench_features():
-    query = log_normalised(umi_counts(40_000))
+    query = blood()
     ours, baseline = partial(scm.pp.dropout_features, query), partial(sc.pp.highly_variable_genes, query)
-    compare("pp.dropout_features, 40,000 cells", ours, "sc.pp.highly_variable_genes", baseline, 2)
+    compare("pp.dropout_features, 39,570 cells", ours, "sc.pp.highly_variable_genes", baseline, 2)
 
 
 def bench_index():
-    for n_cells in (5_000, 40_000):
-        reference = indexed(log_normalised(umi_counts(n_cells, seed=2)))
+    for reference in map(indexed, map(blood, (1, 15))):
         ours = partial(scm.tl.index_centroids, reference, "cell_type")
-        compare(f"tl.index_centroids, {n_cells:,} cells", ours, "sc.get.aggregate", partial(_aggregate, reference), 5)
+        compare(
+            f"tl.index_centroids, {reference.n_obs:,} cells",
+            ours,
+            "sc.get.aggregate",
+            partial(_aggregate, reference),
+            5,
+        )
 
 
 def _aggregate(reference):

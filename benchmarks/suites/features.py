@@ -16,19 +16,19 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 import scanpy_scmap as scm
 from benchmarks.timing import compare, compare_times, extra_megabytes, report, seconds
-from benchmarks.workload import log_normalised, umi_counts
+from benchmarks.workload import log_normalised, real_counts, umi_counts
 from scanpy_scmap._features import pca
 
 
 def bench_tests():
-    counts = umi_counts(40_000)
+    counts = real_counts("pbmc_3k", 15)
     logs = log_normalised(counts)
     # scanpy gets values that are already normalised, and we normalise as we go.
     baseline = partial(sc.pp.highly_variable_genes, logs)
     for function, method in ((scm.pp.dropout_features, "m3drop"), (scm.pp.variable_features, "brennecke")):
         for name, adata in (("counts", counts), ("logs", logs)):
             ours = partial(function, adata, method=method)
-            compare(f"{method}, 40,000 cells, {name}", ours, "sc.pp.highly_variable_genes", baseline, 1)
+            compare(f"{method}, 39,570 cells, {name}", ours, "sc.pp.highly_variable_genes", baseline, 1)
 
 
 def bench_danb():
@@ -56,13 +56,12 @@ def bench_residuals():
         compare("pp.pearson_residuals, 10,000 cells", ours, "scanpy's", scanpys, 5)
 
 
-def bench_memory():
-    adata = umi_counts(20_000)
-    scm.pp.variable_features(adata[:200, :500].copy(), method="consensus")  # compiles
+def bench_costly():
+    adata = real_counts("pbmc_3k", 15)
     for method in ("gini", "pca", "correlation", "consensus"):
-        start = time.perf_counter()
-        extra = extra_megabytes(partial(scm.pp.variable_features, adata, method=method))
-        report(f"{method}, 20,000 cells ({time.perf_counter() - start:.1f} s), extra memory", extra, "MB", 2000)
+        call = partial(scm.pp.variable_features, adata, method=method)
+        report(f"{method}, 39,570 cells", seconds(call), "s")
+        report("  extra memory", extra_megabytes(call), "MB", 2000)
 
 
 def _by_arpack(multiply, size, n_vectors):
@@ -73,5 +72,5 @@ def _by_arpack(multiply, size, n_vectors):
 def bench_eigenvectors():
     call = partial(scm.pp.variable_features, umi_counts(20_000), method="pca")
     ours = seconds(call, repeats=1)
-    with patch.multiple(pca, leading_eigenvectors=_by_arpack, WIDTH=1):
+    with patch.object(pca, "leading_eigenvectors", _by_arpack):
         compare_times("pca, 20,000 cells", ours, "the same with SciPy's eigsh", seconds(call, repeats=1), 1.5)

@@ -1,4 +1,4 @@
-"""The command and the web service, beside a script that makes the same API call on the same files."""
+"""The same jobs on real cells through the API, the command and the page, at two sizes."""
 
 import subprocess
 import sys
@@ -12,85 +12,91 @@ import anndata as ad
 import psutil
 
 import scanpy_scmap as scm
-from benchmarks.timing import compare, report, seconds
-from benchmarks.workload import umi_counts
+from benchmarks.timing import once, report, seconds
+from benchmarks.workload import blood, blood_reference
 from tests.app.serving import serving
 
 COMMAND = [sys.executable, "-m", "scanpy_scmap"]
-SCRIPT = """
-import logging, sys
-import anndata as ad, scanpy_scmap as scm
-logging.disable()
-query, reference = map(ad.read_h5ad, sys.argv[1:3])
-scm.tl.annotate(query, reference, "cell_type", out=True).to_csv(sys.argv[3])
-"""
+JOBS = {
+    "own reference": ({"groupby": "cell_type"}, ["-g", "cell_type"]),
+    "with levels": ({"groupby": "cell_type", "hierarchy": "learned"}, ["-g", "cell_type", "--hierarchy", "learned"]),
+    "two references": (
+        {"groupby": "cell_type", "ready": "published:human-blood"},
+        ["-g", "cell_type", "-r", "human-blood"],
+    ),
+    "automatic choice": ({}, []),
+}
+"""Each one's fields on the page, and its options."""
 
 
 @contextmanager
-def saved_workload(n_cells=40_000):
-    """The paths of a query, a reference and an output."""
+def _saved(copies):
+    """The paths of a query and a reference."""
     with tempfile.TemporaryDirectory() as folder:
-        query, reference, labels = (Path(folder, name) for name in ("query.h5ad", "reference.h5ad", "labels.csv"))
-        umi_counts(n_cells).write_h5ad(query)
-        umi_counts(5_000, seed=2).write_h5ad(reference)
-        yield query, reference, labels
+        query, reference = Path(folder, "query.h5ad"), Path(folder, "reference.h5ad")
+        blood(copies).write_h5ad(query)
+        blood_reference().write_h5ad(reference)
+        yield query, reference
 
 
-def _annotate(query, reference, *outputs):
-    return [*COMMAND, "annotate", query, "-r", reference, "-g", "cell_type", "--force", "--quiet", *outputs]
+def _by_api(query, reference, fields):
+    references = {"own": reference, "blood": "human-blood"} if "ready" in fields else reference if fields else None
+    scm.tl.annotate(query, references, fields.get("groupby"), hierarchy=fields.get("hierarchy"))
 
 
-def _running(command):
-    return partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+def _annotate(query, *options):
+    return [*COMMAND, "annotate", query, "--force", "--quiet", *options]
+
+
+def _by_command(query, reference, options):
+    given = ["-r", reference, *options] if "-g" in options else options
+    subprocess.run(_annotate(query, "-o", query.with_suffix(".csv"), *given), check=True)
+
+
+def _by_page(server, uploads, fields):
+    given = uploads if fields else {"query": uploads["query"]}
+    if (outcome := server.run(**given, **fields))["state"] != "done":
+        raise RuntimeError(outcome["error"])
 
 
 def bench_help():
-    report("scanpy-scmap --help", seconds(_running([*COMMAND, "--help"])), "s", 0.3)
+    report("scanpy-scmap --help", seconds(partial(subprocess.check_output, [*COMMAND, "--help"])), "s", 0.3)
 
 
-def bench_command():
-    with saved_workload() as (query, reference, labels):
-        call = partial(scm.tl.annotate, ad.read_h5ad(query), ad.read_h5ad(reference), "cell_type")
-        report("tl.annotate, 40,000 cells in memory", seconds(call), "s")
-        command = _annotate(query, reference, "-o", labels)
-        script = _running([sys.executable, "-c", SCRIPT, query, reference, labels])
-        compare("scanpy-scmap annotate, h5ad to CSV", _running(command), "a script: import, read, call", script)
-        report("the same with --report", seconds(_running([*command, "--report", labels.with_suffix(".html")])), "s")
+def bench_jobs():
+    for copies in (1, 15):
+        with _saved(copies) as (query, reference), serving(query.parent) as server:
+            cells = ad.read_h5ad(query), ad.read_h5ad(reference)
+            uploads = {
+                field: server.upload(field, path)["id"] for field, path in (("query", query), ("reference", reference))
+            }
+            for name, (fields, options) in JOBS.items():
+                calls = {
+                    "API": partial(_by_api, *cells, fields),
+                    "command": partial(_by_command, query, reference, options),
+                    "page, with its report": partial(_by_page, server, uploads, fields),
+                }
+                times = "  ".join(f"{how} {seconds(call):.2f} s" for how, call in calls.items())
+                print(f"{name}, {cells[0].n_obs:,} cells: {times}", flush=True)
+            with_report = partial(_by_command, query, reference, ["--report", query.with_suffix(".html")])
+            report("  the command, with --report", seconds(with_report), "s")
+            report(
+                f"  sending and checking {query.stat().st_size / 1e6:.0f} MB",
+                once(partial(server.upload, "query", query)),
+                "s",
+            )
 
 
 def bench_streaming():
-    with saved_workload(160_000) as (query, reference, labels):
+    with _saved(150) as (query, _):
+        outputs = "-o", query.with_stem("labelled"), "--report", query.with_suffix(".html")
         start, peak = time.perf_counter(), 0
-        with psutil.Popen(_annotate(query, reference, "-o", labels.with_suffix(".h5ad"))) as process:
+        with psutil.Popen(_annotate(query, *outputs)) as process:
             while process.poll() is None:
                 peak = max(peak, process.memory_info().rss)
                 time.sleep(0.01)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, process.args)
-        job = f"scanpy-scmap annotate, {query.stat().st_size / 1e9:.1f} GB h5ad to h5ad"
+        job = f"the command, {query.stat().st_size / 1e9:.1f} GB h5ad to h5ad and a report"
         report(job, time.perf_counter() - start, "s")
-        report("its peak memory, imports included", peak / 1e6, "MB")
-
-
-def bench_web():
-    with saved_workload() as (query, reference, labels), serving(query.parent) as server:
-        form = {"groupby": "cell_type"}
-
-        def upload():
-            form.update(
-                query=server.upload("query", query)["id"], reference=server.upload("reference", reference)["id"]
-            )
-
-        def job():
-            if (outcome := server.run(**form))["state"] != "done":
-                raise RuntimeError(outcome["error"])
-
-        def in_process():
-            cells = ad.read_h5ad(query)
-            scm.tl.annotate(cells, ad.read_h5ad(reference), "cell_type")
-            cells.obs.to_csv(labels)
-            cells.write_h5ad(labels.with_suffix(".h5ad"))
-
-        megabytes = (query.stat().st_size + reference.stat().st_size) / 1e6
-        report(f"web: send, store and check {megabytes:.0f} MB", seconds(upload), "s")
-        compare("web: a job of 40,000 cells, with its plots", job, "read, call and write, warm", in_process)
+        report("  its peak memory, imports included", peak / 1e6, "MB")

@@ -146,14 +146,16 @@ class Rows:
         return cls(data, indices, offsets(lengths), parts[0].n_columns)
 
     @classmethod
-    def gather(cls, parts: Iterable[Rows], n_rows: int, dtype: type = np.float64, capacity: int = 0) -> Rows:
+    def gather(cls, parts: Iterable[Rows], n_rows: int, capacity: int = 0) -> Rows:
         """As `stack` for selected rows, copying each part as it arrives, so that memory holds the result once."""
-        data: Array = np.empty(capacity, dtype)
+        data: Array = np.empty(0)
         indices, indptr = np.empty(capacity, np.uint32), np.zeros(n_rows + 1, np.int64)
         row = n_values = n_columns = 0
         for part in parts:
             if len(part) == n_rows:
                 return part
+            if not row:
+                data = np.empty(capacity, part.data.dtype)
             start, n_values, row, n_columns = n_values, n_values + len(part.data), row + len(part), part.n_columns
             if n_values > len(data):
                 expected = min(int(n_values * n_rows / row * 1.25), n_values + (n_rows - row) * n_columns)

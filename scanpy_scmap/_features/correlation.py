@@ -77,7 +77,7 @@ def _scaled_ranks(data: Normalised, genes: Positions) -> tuple[Rows, Array]:
     n_bands, cell_bits = -(-expression.n_obs // _BAND_CELLS), max(expression.n_obs.bit_length(), _BAND_BITS)
     keys, rank = partial(_keys, cell_bits), partial(_rank_genes, n_bands, cell_bits, n_cells)
     runs = map_genes(expression, as_normalised(expression, genes), keys, rank, "Ranking cells")
-    ranks = Rows.gather(runs, len(genes) * n_bands, np.float32, int(data.moments.n_detected[genes].sum()))
+    ranks = Rows.gather(runs, len(genes) * n_bands, int(data.moments.n_detected[genes].sum()))
     sums = ranks.totals().reshape(len(genes), n_bands).sum(axis=1) / np.sqrt(n_cells)
     return ranks.take(np.arange(len(ranks)).reshape(len(genes), n_bands).T.ravel()), sums
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .gpu import GpuSource
 from .memory import open_in_memory
 from .source import Source
 
@@ -26,8 +27,6 @@ def open_source(x: Any) -> Source:
     if isinstance(x, np.ndarray) or sparse.issparse(x):
         return open_in_memory(x)
     if library in _CUPY:
-        from .gpu import GpuSource
-
         return GpuSource(x)
     if library == "dask":
         from .dask import open_dask

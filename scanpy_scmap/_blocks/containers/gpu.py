@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import cupy
 import numpy as np
-from cupyx.scipy import sparse
 
 from scanpy_scmap._blocks.rows import GpuRows
 from scanpy_scmap._types import Array
@@ -23,15 +21,18 @@ class GpuSource(ThreadedSource):
     random_access = True
 
     def __init__(self, x: Any) -> None:
-        self._device = (x.data if sparse.issparse(x) else x).device
+        is_sparse = hasattr(x, "tocsr")
+        self._device = (x.data if is_sparse else x).device
         with self._device:
-            self._x = x.tocsr() if sparse.issparse(x) else x
+            self._x = x.tocsr() if is_sparse else x
         self.shape, self.dtype = x.shape, x.dtype
-        n_values = x.nnz if sparse.issparse(x) else x.size
+        n_values = x.nnz if is_sparse else x.size
         self.block_rows = int(np.clip(_BLOCK_VALUES * x.shape[0] // max(n_values, 1), 1, _MOST_BLOCK_ROWS))
 
     def read(self, rows: range | Array) -> GpuRows:
+        from cupyx.scipy.sparse import csr_matrix
+
         with self._device:
-            block = self._x[rows.start : rows.stop] if isinstance(rows, range) else self._x[cupy.asarray(rows)]
+            block = self._x[rows.start : rows.stop] if isinstance(rows, range) else self._x[rows]
             # CuPy's sparse matrices hold no integers.
-            return GpuRows(sparse.csr_matrix(block.astype(np.promote_types(self.dtype, np.float32), copy=False)))
+            return GpuRows(csr_matrix(block.astype(np.promote_types(self.dtype, np.float32), copy=False)))
