@@ -120,17 +120,26 @@ def _into_bands(genes: Csr, factors: Array, next_free: Array, out: Csr) -> None:
 
 def _strongest_with_panel(ranks: Rows, sums: Array, first: int) -> Array:
     """Each gene's largest positive and negative correlation, over the pairs of a panel's gene and a later one."""
-    own, strongest = sums[first : first + _PANEL_GENES], np.zeros((2, len(sums)))
     products = aligned_zeros((len(sums) - first, _PANEL_GENES), np.float32)
     panel = aligned_zeros((_BAND_CELLS, _PANEL_GENES), np.float32)
     for start in range(first, len(ranks), len(sums)):
         panel.fill(0)
         _add_products(ranks.arrays, start, panel, products)
-    correlations = products[:, : len(own)] - np.outer(sums[first:].astype(np.float32), own.astype(np.float32))
-    np.fill_diagonal(correlations, 0)
-    strongest[:, first:] = correlations.max(axis=1), -correlations.min(axis=1)
-    strongest[:, first : first + len(own)] = correlations.max(axis=0), -correlations.min(axis=0)
+    strongest = np.zeros((2, len(sums)))
+    _note_strongest(products, sums[first:], strongest[0, first:], strongest[1, first:])
     return strongest
+
+
+@kernel
+def _note_strongest(products: Array, sums: Array, positive: Array, negative: Array) -> None:
+    """Note each pair's correlation with both of its genes. The panel's genes are the first."""
+    for gene in range(len(products)):
+        for other in range(min(gene, _PANEL_GENES)):
+            correlation = products[gene, other] - sums[gene] * sums[other]
+            if correlation > positive[gene] or correlation > positive[other]:
+                positive[gene], positive[other] = max(positive[gene], correlation), max(positive[other], correlation)
+            if -correlation > negative[gene] or -correlation > negative[other]:
+                negative[gene], negative[other] = max(negative[gene], -correlation), max(negative[other], -correlation)
 
 
 @kernel

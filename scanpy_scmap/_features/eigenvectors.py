@@ -19,7 +19,7 @@ Matrix = Vector
 
 WIDTH = LANES
 """The most vectors that are multiplied at once."""
-_DIGITS = 11
+_DIGITS = 10
 _MOST_PASSES = 500
 _LARGEST_BASIS, _KEPT_AT_RESTART = 20 * WIDTH, 4 * WIDTH
 

@@ -134,10 +134,10 @@ def test_dask_on_gpus_is_refused_with_the_way_back():
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("has_room", [True, False])
 def test_genes_that_exceed_memory_are_read_from_disk_once(reference, has_room, tmp_path, monkeypatch):
-    wanted, passes, read = scm.tl.auc_markers(reference, "label", out=True), [], Matrix.map
+    wanted, passes, read = scm.tl.auc_markers(reference, "label"), [], Matrix.map
     monkeypatch.setattr(by_gene, "BYTES_PER_PASS", 36_000)
     monkeypatch.setattr(by_gene, "_has_room", lambda _: has_room)
     monkeypatch.setattr(Matrix, "map", lambda self, *given: passes.append(given[-1]) or read(self, *given))
     stored = in_container(dataset("toy_reference"), "backed-csr", tmp_path)
-    pd.testing.assert_frame_equal(scm.tl.auc_markers(stored, "label", out=True), wanted)
+    pd.testing.assert_frame_equal(scm.tl.auc_markers(stored, "label"), wanted)
     assert (sum(name.startswith("Ranking genes") for name in passes) == 1) == has_room

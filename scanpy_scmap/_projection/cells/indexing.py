@@ -31,7 +31,7 @@ def build_index(
             f"{control('Index fewer cells with max_cells_per_type or mask_obs')}, or fewer genes.",
         )
     blocks = reference.map_rows(conversion, _compact, "Indexing cells")
-    values = sparse.csr_matrix(Rows.gather(blocks, reference.n_obs, np.float32).to_scipy())
+    values = sparse.csr_matrix(Rows.gather(blocks, reference.n_obs).to_scipy())
     rows = np.arange(reference.n_obs) if reference.cells is None else reference.cells
     codes = np.zeros(reference.n_obs, np.int32) if labels is None else labels.codes.astype(np.int32)
     types, colors = (as_text([]), as_text([])) if labels is None else (labels.types, labels.colors)

@@ -29,7 +29,7 @@ FAR = 2.5
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 _LEAST_SIGNAL = 0.1
-_ROUNDING = 1e-4  # or the rounding errors in copies of one cell would be scaled up
+_ROUNDING = 1e-7  # or the rounding errors in copies of one cell would be scaled up
 _CELLS_AT_ONCE = 128  # their distances stay in the cache
 
 
