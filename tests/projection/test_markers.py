@@ -123,7 +123,9 @@ def test_weighted_means_are_a_matrix_product():
     weights, cells = (sparse.random(*shape, 0.3, "csr", np.float32, random_state=0) for shape in ((7, 9), (9, 12)))
     which, rows, wanted = np.array([5, 0, 3]), Rows.from_scipy(cells), (weights @ cells).toarray()
     np.testing.assert_allclose(products.pooled(weights, which, rows), wanted[which], atol=1e-6)
-    np.testing.assert_allclose(products.pooled_by_type(weights.toarray().T, rows), wanted, atol=1e-6)
+    np.testing.assert_allclose(
+        products.pooled_by_type(weights.toarray().T, np.full(9, 2, "f4"), rows), 2 * wanted, atol=1e-6
+    )
 
 
 def test_only_genes_with_states_vary_beyond_their_level():

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._types import Floats
 
-from .cells import unit_length
+from .cells import by_rows, unit_length
 from .classifier import Classifier, probabilities_of
 from .highest import largest
 from .products import energies_and_lengths, pooled_by_type, times
@@ -22,7 +24,7 @@ STRAY_SHARE = 0.07
 RARE_SHARE = 0.2
 """Of the size of the commonest type."""
 
-_HALF_PULL_CELLS, _LEAST_WEIGHT = 10, 1e-4
+_HALF_PULL_CELLS = 10
 _MOST_DIFFERENCES = 100  # those of rarer types are slight, and the cost grows with the square of their number
 
 
@@ -32,28 +34,39 @@ def adapt(
     """From the markers' logs and their `plain` results: the adapted classifier, its log-likelihoods and log priors."""
     energies, cell_lengths = energies_and_lengths(cells, plain.precisions)
     classifier, scores = plain, (log_likelihoods, local_priors(log_likelihoods, graph, n_jobs))
-    first, sizes = probabilities_of(np.add(*scores)), probabilities_of(scores[0]).sum(axis=0)
+    sizes = by_rows(probabilities_of, n_jobs, log_likelihoods).sum(axis=0)
     # A type that the query hardly has learns only from its first cells, or it could recruit a whole population.
     is_common = np.square(np.minimum(sizes / (RARE_SHARE * sizes.max()), 1))
-    for _ in range(ROUNDS):
-        weights = probabilities_of(np.add(*scores)) * (is_common + (1 - is_common) * first)
-        found = unit_length(pooled_by_type(weights * (weights > _LEAST_WEIGHT) / cell_lengths[:, None], cells))
+    allowed = by_rows(lambda *own: is_common + (1 - is_common) * _posteriors(*own), n_jobs, *scores)
+    for _ in with_progress(range(ROUNDS), ROUNDS, "Fitting the types to the query"):
+        weights = by_rows(lambda shares, *own: shares * _posteriors(*own), n_jobs, allowed, *scores)
+        found = unit_length(pooled_by_type(weights, 1 / cell_lengths, cells))
         classifier = _moved(plain, found, weights.sum(axis=0), float(cell_lengths.mean()))
-        log_likelihoods = classifier.log_likelihoods(times(cells, classifier.weights, n_jobs), energies)
+        log_likelihoods = by_rows(
+            classifier.log_likelihoods, n_jobs, times(cells, classifier.weights, n_jobs), energies
+        )
         scores = log_likelihoods, local_priors(log_likelihoods, graph, n_jobs)
     return classifier, *scores
 
 
 def local_priors(log_likelihoods: Floats, graph: Rows, n_jobs: int | None) -> Floats:
     """How common each type is around each cell, by two steps of expectation-maximisation."""
-    log_priors, stray = np.zeros_like(log_likelihoods), STRAY_SHARE / log_likelihoods.shape[1]
+    log_priors, stray = np.broadcast_to(np.float32(0), log_likelihoods.shape), STRAY_SHARE / log_likelihoods.shape[1]
     for _ in range(2):
-        probabilities = probabilities_of(log_likelihoods + log_priors)
+        probabilities = by_rows(_posteriors, n_jobs, log_likelihoods, log_priors)
         shares = np.einsum("ij->j", probabilities) / len(probabilities)
         # In a sorted query, neighbours are only those with the same noise, so the whole query speaks instead.
-        purity = np.square(shares).sum()
-        log_priors = np.log(times(graph, probabilities, n_jobs) + stray) + 2 * purity**2 * np.log(shares + stray)
+        of_query = 2 * np.square(shares).sum() ** 2 * np.log(shares + stray)
+        log_priors = by_rows(partial(_log_priors, stray, of_query), n_jobs, times(graph, probabilities, n_jobs))
     return log_priors
+
+
+def _posteriors(log_likelihoods: Floats, log_priors: Floats) -> Floats:
+    return probabilities_of(log_likelihoods + log_priors)
+
+
+def _log_priors(stray: float, of_query: Floats, of_neighbors: Floats) -> Floats:
+    return np.log(of_neighbors + stray) + of_query
 
 
 def _moved(plain: Classifier, found: Floats, sizes: Floats, length: float) -> Classifier:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -40,6 +41,15 @@ def lengths(vectors: Floats) -> Floats:
 def chunks_of_values(n_rows: int, n_columns: int) -> list[slice]:
     """Slices of rows that stay in the cache."""
     return chunks(n_rows, max(_VALUES_AT_ONCE // n_columns, 1))
+
+
+def by_rows(function: Callable[..., Floats], n_jobs: int | None, *tables: Floats) -> Floats:
+    """`function(*tables)` for one that treats each row alone, in pieces that threads share and the cache holds."""
+    if len(pieces := chunks_of_values(*tables[0].shape)) == 1:
+        return function(*tables)
+    out = np.empty(tables[0].shape, np.float32)
+    list(thread_map(lambda rows: np.copyto(out[rows], function(*(table[rows] for table in tables))), pieces, n_jobs))
+    return out
 
 
 def chunks(n_rows: int, size: int) -> list[slice]:

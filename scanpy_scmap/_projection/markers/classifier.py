@@ -11,7 +11,7 @@ from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Floats, Positions
 
-from .cells import chunks, unit_length
+from .cells import by_rows, chunks, unit_length
 from .highest import highest, largest
 from .products import cosines, energies_and_lengths, times
 
@@ -115,7 +115,8 @@ class Classifier:
 
     def of_cells(self, logs: Rows, n_jobs: int | None = 1) -> Floats:
         """Cells x types of log-likelihoods, from the cells' log levels on the markers."""
-        return self.log_likelihoods(times(logs, self.weights, n_jobs), energies_and_lengths(logs, self.precisions)[0])
+        energies = energies_and_lengths(logs, self.precisions)[0]
+        return by_rows(self.log_likelihoods, n_jobs, times(logs, self.weights, n_jobs), energies)
 
     def log_likelihoods(self, products: Floats, energies: Floats) -> Floats:
         """Cells x types, given each cell's squared length in units of noise.
@@ -124,7 +125,8 @@ class Classifier:
         """
         explained = np.square(np.maximum(products, 0))
         unexplained = np.maximum(energies - greatest(explained), 0.02 * energies + 1e-9)
-        return explained * (len(self.precisions) / (2 * TEMPERATURE) / unexplained)[:, None]
+        explained *= (len(self.precisions) / (2 * TEMPERATURE) / unexplained)[:, None]
+        return explained
 
 
 def probabilities_of(log_likelihoods: Floats) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 from scanpy_scmap._types import Flags, Floats, Positions
 
 from . import gene_kernels
+from .cells import chunks_of_values
 from .highest import highest
 
 PSEUDOCOUNT = 0.5
@@ -109,8 +110,8 @@ def over_other_types(values: Floats, sizes: Positions) -> Floats:
 
 def _median_of_others(levels: Floats) -> Floats:
     """For each type and gene, the median over all other types."""
-    ranked = levels.T.copy()
-    ranked.sort()
-    middles = (len(levels) - 2) // 2, (len(levels) - 1) // 2
-    low, high = (np.where(levels > ranked[:, i], ranked[:, i].copy(), ranked[:, i + 1].copy()) for i in middles)
-    return (low + high) / 2
+    first = (len(levels) - 2) // 2
+    pieces = (levels[:, genes].T.copy() for genes in chunks_of_values(*levels.shape[::-1]))
+    a, b, *c = np.concatenate([np.sort(piece)[:, first : first + 2 + len(levels) % 2] for piece in pieces]).T.copy()
+    low = np.where(levels > a, a, b)
+    return (low + np.where(levels > b, b, c[0])) / 2 if c else low

@@ -18,7 +18,7 @@ from scanpy_scmap._types import Array, Floats, Positions
 
 from . import gene_kernels
 from .calibration import Measures
-from .cells import chunks, evenly
+from .cells import by_rows, chunks, evenly
 from .classifier import lead, probabilities_of
 from .comparison import HALF_WEIGHT_CELLS, Comparison, Expectations, over_other_types
 from .neighbors import choose_anchors
@@ -140,7 +140,7 @@ def _measure_anchors(survey: Survey, members: Positions, anchors: Positions, n_j
     seconds = lead(times(graph := Rows.from_scipy(survey.graph), survey.log_likelihoods, n_jobs), survey.calls)[1]
     of_chunk = partial(_measure_chunk, survey, seconds, Context.of(survey, members, n_jobs))
     parts = list(thread_map(of_chunk, [anchors[cells] for cells in chunks(len(anchors), CELLS_AT_ONCE)], n_jobs))
-    before_adapting = times(graph, probabilities_of(survey.plain_log_likelihoods), n_jobs)
+    before_adapting = times(graph, by_rows(probabilities_of, n_jobs, survey.plain_log_likelihoods), n_jobs)
     return joined(parts) | {"unadapted": before_adapting[anchors, survey.calls[anchors]]}
 
 

@@ -52,9 +52,9 @@ def misleads(reference: SharedReference, sample: Sample, cells: Rows, graph: Row
     if np.array_equal(second_opinion, calls):
         return False
 
-    centroids, scales = reference.classifier.centroids, 1 / energies_and_lengths(cells)[1][:, None]
+    centroids, scales = reference.classifier.centroids, 1 / energies_and_lengths(cells)[1]
     members = [types[:, None] == np.arange(len(centroids)) for types in (calls, second_opinion)]
-    sums = [pooled_by_type(flags * scales, cells) / len(cells) for flags in members]
+    sums = [pooled_by_type(flags, scales, cells) / len(cells) for flags in members]
     middle = sums[0].sum(axis=0)
     first, second = (
         np.vdot(own - np.outer(flags.mean(axis=0), middle), centroids) for own, flags in zip(sums, members, strict=True)

@@ -11,13 +11,14 @@ from scipy import sparse
 from scanpy_scmap._blocks.jit import aligned_zeros
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._blocks.threads import thread_map
-from scanpy_scmap._types import Floats, Positions
+from scanpy_scmap._types import Array, Floats, Positions
 
 from . import kernels
 from .cells import chunks
 from .kernels import PANEL
 
 _GENES_AT_ONCE = 4_096
+_LEAST_SHARE = np.float32(1e-4)
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,11 @@ def pooled(weights: Any, which: Positions, cells: Rows) -> Floats:
     return out
 
 
-def pooled_by_type(weights: Floats, cells: Rows) -> Floats:
-    """`weights.T @ cells`, where few of each cell's weights are not zero."""
-    members, types = np.nonzero(weights)
-    places = types.astype(np.int32), members.astype(np.int32)
-    by_type = sparse.csr_array((weights[members, types], places), shape=weights.shape[::-1])
-    return pooled(by_type, np.arange(weights.shape[1]), cells)
+def pooled_by_type(shares: Array, by_cell: Floats, cells: Rows) -> Floats:
+    """`shares.T * by_cell @ cells`, without the many shares of cells x types that are negligible."""
+    members, types = np.divmod(np.flatnonzero(shares > _LEAST_SHARE).astype(np.int32), np.int32(shares.shape[1]))
+    weights = sparse.csr_array((shares[members, types] * by_cell[members], (types, members)), shape=shares.shape[::-1])
+    return pooled(weights, np.arange(shares.shape[1]), cells)
 
 
 def energies_and_lengths(cells: Rows, precisions: Floats | None = None) -> tuple[Floats, Floats]:

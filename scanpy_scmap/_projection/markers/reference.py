@@ -13,7 +13,7 @@ from scanpy_scmap._messages import control
 from scanpy_scmap._projection.index import Index
 from scanpy_scmap._types import Floats, Positions
 
-from .cells import Sample, chunks_of_values, excess_variances
+from .cells import Sample, by_rows, chunks_of_values, excess_variances
 from .classifier import Classifier, choose_markers
 from .comparison import PSEUDOCOUNT, Expectations, typical_levels
 from .highest import largest, largest_of_each
@@ -84,7 +84,8 @@ class SharedReference:
     def _leeways(self) -> Floats:
         """Types x compared genes: how far the states within a type reach, in logs."""
         moments = (table.take(self.compared, axis=1) for table in (self._log_means, self._log_variances))
-        return LEEWAY * np.sqrt(np.maximum(list(map(excess_variances, *moments)), 0, dtype=np.float32))
+        excess = by_rows(lambda *own: np.array(list(map(excess_variances, *own)), np.float32), self.n_jobs, *moments)
+        return LEEWAY * np.sqrt(np.maximum(excess, 0))
 
     @cached_property
     def expected(self) -> Expectations:
