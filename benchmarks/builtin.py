@@ -89,7 +89,9 @@ def score(cells, truth, scorer):
         query.obs["scmap_ontology_id"].astype(object).set_axis(truth.index),
         truth.notna() & (truth != "unassigned"),
     )
-    verdicts = pd.Series(map(scorer["verdict"], calls[is_known], scorer["IDS"][truth[is_known]]), dtype=object)
+    verdicts = pd.Series(
+        map(scorer["verdict"], calls[is_known], scorer["IDS"][truth[is_known]], strict=True), dtype=object
+    )
     shares = {name: (verdicts == name).mean() for name in ("right", "broad", "wrong")}
     shares["rejected"] = calls[truth == "unassigned"].isna().mean()
     return {"chosen": " + ".join(query.uns["scmap"]["ranking"].query("chosen").index)} | {

@@ -24,7 +24,7 @@ _NUMBER = "unknown_number"
 
 def unknown_column(adata: AnnData, key: str, codes: Positions) -> pd.DataFrame:
     """The `.obs` column, as a table."""
-    return pd.DataFrame({field_name(key, UNKNOWN): categorical(codes, _names(codes.max() + 1))}, adata.obs_names)
+    return pd.DataFrame({field_name(key, UNKNOWN): categorical(codes, _names(int(codes.max()) + 1))}, adata.obs_names)
 
 
 def write_unknown(

@@ -7,20 +7,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from scanpy_scmap._types import Array
 
-F = TypeVar("F", bound="Callable[..., Any]")
-
 _CACHE_LINE = 64
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
 
 
-def kernel(function: F) -> F:
+def kernel[F: "Callable[..., Any]"](function: F) -> F:
     """Compile for the thread pool: no GIL, none of numba's own threads, and cached on disk.
 
     Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
@@ -32,7 +30,7 @@ def kernel(function: F) -> F:
         return cast("F", numba.njit(**_OPTIONS)(function))
 
 
-def helper(function: F) -> F:
+def helper[F: "Callable[..., Any]"](function: F) -> F:
     """Compile a function that only kernels can call, which is quicker."""
     return cast("F", numba.extending.register_jitable(**_OPTIONS)(function))
 

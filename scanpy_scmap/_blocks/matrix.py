@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from scanpy_scmap._blocks.containers.source import SAMPLE_RUNS, Source
 from scanpy_scmap._types import Array, Positions
 
 from .rows import BadValueError, Block
-
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -45,12 +42,12 @@ class Matrix:
         """Rows from across the matrix, for purposes where it does not matter that they depend on the container."""
         return spread_sample(self.shape[0], size, n_runs=self.source.affordable_runs)
 
-    def map(self, function: Callable[[Block, slice], R], description: str) -> Iterator[R]:
+    def map[R](self, function: Callable[[Block, slice], R], description: str) -> Iterator[R]:
         """Yield `function(block, its rows)` for each block, in order, computed in parallel."""
         return self.source.map(partial(_apply, function, self.columns), self.rows, self.n_jobs, description)
 
 
-def _apply(function: Callable[[Block, slice], R], columns: Array | None, block: Block, span: slice) -> R:
+def _apply[R](function: Callable[[Block, slice], R], columns: Array | None, block: Block, span: slice) -> R:
     try:
         return function(block if columns is None else block.take_columns(columns), span)
     except BadValueError as error:

@@ -6,11 +6,8 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from scanpy_scmap._messages import logger
-
-T = TypeVar("T")
 
 QUIET_SECONDS = 2.0
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
@@ -18,7 +15,7 @@ _SECONDS_PER_LINE = 30.0
 _MOST_LINES = 10
 
 
-def with_progress(steps: Iterable[T], total: int, description: str) -> Iterator[T]:
+def with_progress[T](steps: Iterable[T], total: int, description: str) -> Iterator[T]:
     """Pass `steps` through, and show progress once they have taken a while. Without a description, show none."""
     remaining = iter(steps)
     deadline = time.monotonic() + QUIET_SECONDS
@@ -33,13 +30,13 @@ def _can_redraw() -> bool:
     return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
 
 
-def _with_bar(steps: Iterator[T], done: int, total: int, description: str) -> Iterable[T]:
+def _with_bar[T](steps: Iterator[T], done: int, total: int, description: str) -> Iterable[T]:
     from tqdm import tqdm
 
     return tqdm(steps, desc=description, total=total, initial=done, leave=False, bar_format=_BAR)
 
 
-def _with_lines(steps: Iterator[T], done: int, total: int, description: str) -> Iterable[T]:
+def _with_lines[T](steps: Iterator[T], done: int, total: int, description: str) -> Iterable[T]:
     next_time = next_step = 0.0
     for position, step in enumerate(steps, start=done):
         if position >= next_step and time.monotonic() >= next_time:

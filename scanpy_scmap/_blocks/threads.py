@@ -10,12 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from numbers import Integral
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # More threads add no speed, since memory bandwidth is the limit, and each holds blocks in memory.
 _MOST_DEFAULT_THREADS = 16
@@ -32,7 +28,7 @@ def thread_count(n_jobs: int | None) -> int:
     return n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
 
 
-def thread_map(function: Callable[[T], R], items: Sequence[T], n_jobs: int | None) -> Iterator[R]:
+def thread_map[T, R](function: Callable[[T], R], items: Sequence[T], n_jobs: int | None) -> Iterator[R]:
     """Yield `function(item)` in order, working only a few items ahead of the consumer."""
     n_threads = thread_count(n_jobs)
     with own_threads:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import permutations
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from scanpy_scmap._types import Column, Flags, Positions, Seed
 
 from .trial import Query, Side, Trial
 
-Pair: TypeAlias = tuple[str, str]
+type Pair = tuple[str, str]
 
 
 def trials_within(

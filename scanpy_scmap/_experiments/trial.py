@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,6 @@ from scanpy_scmap._expression.labels import Labels
 from scanpy_scmap._groups.kappa import cohens_kappa
 from scanpy_scmap._messages import ScmapWarning, logger
 from scanpy_scmap._types import Flags, Names, Positions, Vector
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -114,20 +111,20 @@ def score(predictions: Predictions, threshold: float, reference: Side, query: Qu
 
 
 @dataclass(frozen=True)
-class Step(Generic[T]):
+class Step[T]:
     """A result and what it cost, or why there is none."""
 
     value: T | None
     seconds: float = 0.0
     error: Exception | None = None
 
-    def then(self, function: Callable[[T], R]) -> Step[R]:
+    def then[R](self, function: Callable[[T], R]) -> Step[R]:
         """The next step, which fails with this one."""
         value = self.value
         return Step(None, error=self.error) if value is None else attempt(lambda: function(value))
 
 
-def attempt(function: Callable[[], T]) -> Step[T]:
+def attempt[T](function: Callable[[], T]) -> Step[T]:
     """Run a step without notes or warnings, since a sweep includes bad settings on purpose."""
     level = logger.level
     logger.setLevel(logging.ERROR)

@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from scanpy_scmap._types import Array
 
 from .expression import Conversion, Expression
 
-R = TypeVar("R")
 ByGene = tuple[Array, Array]
 """A block's entries in the order of the genes, and where each gene's begin."""
 
@@ -46,7 +44,7 @@ def gene_batches(expression: Expression, conversion: Conversion, bytes_per_value
     ]
 
 
-def map_genes(
+def map_genes[R](
     expression: Expression,
     conversion: Conversion,
     entries_of: Callable[[Rows, slice], Array],
@@ -114,7 +112,7 @@ def _block_by_gene(
     return by_gene, starts
 
 
-def _apply_to_run(function: Callable[[Array, Array], R], blocks: list[ByGene], genes: slice) -> R:
+def _apply_to_run[R](function: Callable[[Array, Array], R], blocks: list[ByGene], genes: slice) -> R:
     edges = slice(genes.start, genes.stop + 1)
     starts = np.sum([block_starts[edges] - block_starts[genes.start] for _, block_starts in blocks], axis=0)
     entries, next_free = np.empty(starts[-1], blocks[0][0].dtype), starts[:-1].copy()

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,6 @@ from scanpy_scmap._types import Array, Positions, Vector
 from .genes import Genes
 from .matching import GeneMatch
 from .scale import LARGEST_LOG, Scale
-
-R = TypeVar("R")
 
 DEFAULT_TARGET_SUM = 1e6
 SAMPLE_CELLS = 128
@@ -155,7 +153,7 @@ class Expression:
         limit = math.inf if self.scale.kind != "log" or self.scale.largest > LARGEST_LOG else LARGEST_LOG
         return Conversion(Selection.from_slots(slots, self.n_genes if genes is None else len(genes)), limit, **steps)
 
-    def map(self, function: Callable[[Block, slice], R], description: str = "Reading cells") -> Iterator[R]:
+    def map[R](self, function: Callable[[Block, slice], R], description: str = "Reading cells") -> Iterator[R]:
         """Yield `function(block, its cells)` in order, computed in parallel.
 
         The function applies a `Conversion` to the block first. It may run in another process, so it
@@ -166,7 +164,7 @@ class Expression:
         except BadValueError as error:
             raise ValueError(self._explain(error)) from None
 
-    def map_rows(
+    def map_rows[R](
         self, conversion: Callable[[Block], Rows], function: Callable[[Rows], R], description: str = "Reading cells"
     ) -> Iterator[R]:
         """As `map`, for a function of the converted block alone."""
@@ -205,5 +203,5 @@ def _converted(conversion: Callable[[Block], Rows], block: Block, cells: slice) 
     return conversion(block), cells
 
 
-def _of_converted(conversion: Callable[[Block], Rows], function: Callable[[Rows], R], block: Block, _: slice) -> R:
+def _of_converted[R](conversion: Callable[[Block], Rows], function: Callable[[Rows], R], block: Block, _: slice) -> R:
     return function(conversion(block))

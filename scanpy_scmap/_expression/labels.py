@@ -70,5 +70,5 @@ def as_name(category: object) -> str:
 
 
 def categorical(codes: Array, names: Any) -> pd.Categorical[Any]:
-    """A column that every supported anndata can save, which pandas 3's own strings are not."""
+    """A column that anndata saves in a form which its older releases can read, unlike pandas' own strings."""
     return pd.Categorical.from_codes(codes, categories=pd.Index(as_text(names), dtype=object))

@@ -110,7 +110,7 @@ def sum_by_gene(
     multiplies the other entries by it.
     """
     groups = np.zeros(len(rows), np.intp) if groups is None else groups
-    width, capacity = 2 if other is None else 4, min(len(rows.data), (np.ptp(groups) + 1) * rows.n_columns) + 1
+    width, capacity = 2 if other is None else 4, min(len(rows.data), (int(np.ptp(groups)) + 1) * rows.n_columns) + 1
     totals = rows.totals() if as_shares or by_depth else np.zeros(len(rows))
     ones = np.ones(len(rows))
     factors = 1 / np.where(totals > 0, totals, 1) if as_shares else ones, totals if by_depth else ones
@@ -151,7 +151,7 @@ def _sum_by_gene(
                 for column in range(2 if other is None else 4):
                     sums[n, column], running[gene, column] = running[gene, column], 0
                 n += np.uint64(sums[n, 0] > 0)
-    return n
+    return int(n)
 
 
 @kernel

@@ -75,7 +75,7 @@ def _has_matrix(store: Any) -> bool:
 def _reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, PermissionError, BlockingIOError):
+    except MemoryError, PermissionError, BlockingIOError:
         raise
     except Exception as error:  # h5py, zarr, their codecs and anndata each raise their own kinds
         raise ValueError(f"{path} is damaged, and cannot be read ({error}). Copy or build it again.") from error

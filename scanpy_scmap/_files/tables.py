@@ -170,7 +170,7 @@ def _find_header(lines: list[_Line], separator: str) -> tuple[int, list[str], li
 
 def _text_columns(header: list[str], sample: list[list[str]]) -> list[bool]:
     """Which columns describe the rows. Refuses a table whose first row or column of numbers would be read as names."""
-    is_text = list(map(_holds_text, header, map(set, zip(*sample, strict=True))))
+    is_text = list(map(_holds_text, header, map(set, zip(*sample, strict=True)), strict=False))
     is_text = [text or bool(_GENE_FACT.fullmatch(name)) for name, text in zip(header, is_text, strict=False)]
     corner, first = header[0], [row[0] for row in sample]
     others_are_text = any(is_text[1:-1]) and not _GENE_FACT.fullmatch(header[-1])

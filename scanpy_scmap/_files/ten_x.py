@@ -19,8 +19,7 @@ def read_ten_x_hdf5(path: Path) -> ad.AnnData:
 
     with open_store(path) as file:
         genomes = [None] if "matrix" in file else list(file)
-    readers = getattr(sc, "io", sc)  # they moved in scanpy 1.13
-    parts = [readers.read_10x_h5(path, genome=genome, gex_only=False) for genome in genomes]
+    parts = [sc.io.read_10x_h5(path, genome=genome, gex_only=False) for genome in genomes]
     if len(parts) == 1:
         return parts[0]
     return ad.concat(parts, axis="var", join="outer", fill_value=0, label="genome", keys=genomes)
@@ -28,7 +27,7 @@ def read_ten_x_hdf5(path: Path) -> ad.AnnData:
 
 def read_ten_x_matrix(folder: Path) -> ad.AnnData:
     """The matrix in this folder, or in the pipeline's usual place below it."""
-    # scanpy's reader wants fixed file names, and before 1.12 refuses STARsolo's unpacked files.
+    # scanpy's reader wants fixed file names.
     matrix, *tables = ten_x_files(folder)
     genes, cells = (pd.read_csv(path, sep="\t", header=None, dtype=str, na_filter=False) for path in tables)
     x = ad.io.read_mtx(matrix).X.T.tocsr()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,6 @@ class Tree:
 
     def outline(self, ranks: Array | None = None) -> Positions:
         """The nodes in reading order, each followed by all below it. Siblings go by `ranks` or their first types."""
-        firsts = self.within.argmax(axis=0) if self.within.size else []
+        firsts: Any = self.within.argmax(axis=0) if self.within.size else []
         places = np.argsort(np.lexsort((firsts,) if ranks is None else (firsts, ranks)))
         return np.lexsort(np.append(places, -1)[self.paths].T[::-1])

@@ -53,7 +53,7 @@ def warn_if_unable_to_label_itself(index: Index, reference: Expression, labels: 
     else:
         labeller = make_labeller(replace(index, tree=None), sample, match, Settings(flavor="bioconductor", min_genes=1))
         [(_, matches)] = label_cells(sample, [labeller])
-        nearest, reasons = matches.nearest, matches.reasons(default_threshold(index.method))
+        nearest, reasons = matches.nearest.astype(np.intp), matches.reasons(default_threshold(index.method))
     share_right = np.mean((reasons < 0) & (nearest == labels.codes[cells]))
     if share_right >= 0.5:
         return

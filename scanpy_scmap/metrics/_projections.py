@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 import pandas as pd
 from anndata import AnnData
@@ -15,8 +15,7 @@ from scanpy_scmap._experiments.settings import PAPER_FEATURES, PAPER_SELECTORS, 
 from scanpy_scmap._experiments.sweep import run
 from scanpy_scmap._types import Column, Mask, MatrixName, Seed
 
-T = TypeVar("T")
-PerDataset: TypeAlias = T | Mapping[str, T]
+type PerDataset[T] = T | Mapping[str, T]
 
 
 def self_projection(

@@ -73,7 +73,7 @@ def hierarchy(
     ax = axes_or_new(ax, (width + 0.1, height + 0.45))
     font = FONT if given is None else min(font_for(inches(ax)[1] / len(nodes)), FONT * inches(ax)[0] / width)
 
-    lengths = _BARS / max(totals.max(), 1) * np.array([totals[nodes], sizes[nodes]])
+    lengths = _BARS / totals.max(initial=1) * np.array([totals[nodes], sizes[nodes]])
     ax.barh(rows[is_group], lengths[0, is_group], 0.7, start, color="#e4e7eb", lw=0)
     ax.barh(rows, lengths[1], 0.7, start, color=list(colors), lw=0)
     _draw_branches(ax, tree, nodes, lefts)

@@ -106,10 +106,7 @@ def color_bar(ax: Axes, image: ScalarMappable, title: str, height: float, **opti
 def color_legend(ax: Axes, names: Sequence[str], colors: Iterable[Any], **placement: Any) -> None:
     """A compact legend of coloured squares."""
     handles = [Patch(facecolor=color, lw=0) for color in colors]
-    # Named afterwards, since matplotlib before 3.10 drops a name that starts with an underscore.
-    legend = ax.legend(handles, [""] * len(handles), fontsize=FONT, title_fontsize=FONT, **_LEGEND_STYLE, **placement)
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set_text(name)
+    ax.legend(handles, list(names), fontsize=FONT, title_fontsize=FONT, **_LEGEND_STYLE, **placement)
 
 
 def most_common(sizes: Array, n: int) -> Positions:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -33,9 +33,9 @@ from scanpy_scmap._types import Mask, Names, Seed
 
 from ._indexing import marker_index
 
-Source: TypeAlias = AnnData | str | os.PathLike[str]
-CommonNames: TypeAlias = Mapping[str, str] | Mapping[str, Mapping[str, str]]
-Orthologues: TypeAlias = Mapping[str, str] | pd.DataFrame | str | os.PathLike[str]
+type Source = AnnData | str | os.PathLike[str]
+type CommonNames = Mapping[str, str] | Mapping[str, Mapping[str, str]]
+type Orthologues = Mapping[str, str] | pd.DataFrame | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

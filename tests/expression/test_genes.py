@@ -212,8 +212,7 @@ def test_masks_of_every_kind(reference):
         list(names),
         set(names),
     ]
-    if hasattr(ad, "acc"):
-        masks.append(ad.acc.A.var["chosen"])
+    masks.append(ad.acc.A.var["chosen"])
     for mask in masks:
         assert list(scm.tl.index_centroids(reference, "label", mask=mask, out=True).var_names) == list(names)
     for mask, message in ((["G000", "nope"], "'nope'"), ([True], "1 values for 900"), (~np.ones(900, bool), "no gene")):

@@ -139,8 +139,7 @@ def test_naming_the_matrix(query, reference, expected):
     query.layers["mine"] = query.X.copy()
     query.X = scaled(query)
     names = ["mine", "layers.mine"]
-    if hasattr(ad, "acc"):
-        names.append(ad.acc.A.layers["mine"])
+    names.append(ad.acc.A.layers["mine"])
     for name in names:
         assert_same_labels(projected(query, reference, use=name), expected)
     with pytest.raises(KeyError, match=r"'typo'.*'layers\.mine'"):

@@ -89,7 +89,7 @@ def test_selections_sit_side_by_side_and_are_saved(counts, tmp_path):
     assert "scmap_gini" not in counts.var
     counts = ad.read_h5ad(save(counts, tmp_path / "selected.h5ad"))
     flags = counts.var["gini_feature"].to_numpy()
-    sc.pp.pca(counts, n_comps=3, **{"mask" if hasattr(ad, "acc") else "mask_var": flags})
+    sc.pp.pca(counts, n_comps=3, mask=flags)
     assert_array_equal(counts.varm["PCs"].any(axis=1), flags)
     assert_array_equal(counts.var["scmap_feature"], counts.var["brennecke_feature"])
 

@@ -89,7 +89,9 @@ def test_flat_references_against_a_plain_tally(seed):
     rng = np.random.default_rng(seed)
     types = [rng.choice([*"abcde"], 3, replace=False).tolist() for _ in range(3)]
     calls = [[(str(rng.choice(own)), rng.uniform(0.5, 0.97)) for _ in range(15)] for own in types]
-    for cell, (label, agreement) in zip(zip(*calls, strict=True), verdicts(*map(says, types, calls)), strict=True):
+    for cell, (label, agreement) in zip(
+        zip(*calls, strict=True), verdicts(*map(says, types, calls, strict=True)), strict=True
+    ):
         scores = {"unassigned": 0}
         for name, _ in cell:
             pro = sum(-np.log(1 - p) for other, p in cell if other == name)

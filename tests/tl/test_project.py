@@ -10,7 +10,6 @@ from tests.containers import save
 from tests.helpers import assert_same_labels, dataset, indexed, projected, with_matrix, without_advice
 
 
-@pytest.mark.filterwarnings("ignore:The set_bad function:PendingDeprecationWarning")  # from scanpy 1.11
 def test_umap_and_saving(tmp_path):
     cells = sc.datasets.pbmc68k_reduced()
     with without_advice():

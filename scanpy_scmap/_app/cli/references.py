@@ -22,6 +22,6 @@ def run_references(args: Namespace) -> None:
     rows = [[*_SHOWN, ""], *found]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for *entry, types in rows:
-        print("  ".join(map(str.ljust, entry, widths)).rstrip(), flush=True)
+        print("  ".join(map(str.ljust, entry, widths, strict=False)).rstrip(), flush=True)
         for line in textwrap.wrap(types, _WIDTH, break_on_hyphens=False):
             print(f"    {line}")

@@ -96,7 +96,7 @@ class Workers:
                 continue
             try:
                 kind, content = receiver.recv()
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 message = "The job stopped unexpectedly. The file may be damaged, or too large for this server."
                 raise InputError(task.field, message) from None
             if kind == "result":

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -25,8 +25,6 @@ from .memory import open_in_memory
 from .source import SAMPLE_RUNS, Source, rows_per_block
 from .stored_array import refuse_missing_chunks
 from .transposed import TransposedSource
-
-R = TypeVar("R")
 
 _WAVE_BYTES = 2**27
 _MOST_WAVE_CHUNKS = 256
@@ -57,7 +55,7 @@ class DaskSource(Source):
         self.shape, self.dtype = x.shape, x.dtype
         self.affordable_runs = min(max(len(self._chunks) // 64, 8), SAMPLE_RUNS)
 
-    def map(
+    def map[R](
         self, function: Callable[[Block, slice], R], rows: Array | None, n_jobs: int | None, description: str
     ) -> Iterator[R]:
         # As a node of its own, the function and the index inside it are sent to each worker once.
@@ -76,12 +74,12 @@ class DaskSource(Source):
 
 
 @dataclass(frozen=True)
-class _Work(Generic[R]):
+class _Work[R]:
     function: Callable[[Block, slice], R]
     from_store: bool
 
 
-def _run(work: _Work[R], rows: Array | None, offset: int, *chunks: Any) -> list[R]:
+def _run[R](work: _Work[R], rows: Array | None, offset: int, *chunks: Any) -> list[R]:
     """Work through one row of chunks in blocks, as for any matrix in memory."""
 
     def apply(block: Block, span: slice) -> R:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from scanpy_scmap._blocks.progress import with_progress
 from scanpy_scmap._blocks.rows import Block
 from scanpy_scmap._blocks.threads import thread_map
 from scanpy_scmap._types import Array
-
-R = TypeVar("R")
 
 MOST_BLOCK_ROWS = 4096
 _LEAST_BLOCKS, _LEAST_SHARED_ROWS = 4, 200
@@ -32,7 +30,7 @@ class Source(ABC):
     """From how many places cells can be taken at a small share of the cost of reading them all."""
 
     @abstractmethod
-    def map(
+    def map[R](
         self, function: Callable[[Block, slice], R], rows: Array | None, n_jobs: int | None, description: str
     ) -> Iterator[R]:
         """Yield `function(block, its place among the rows)` for the given rows, or all, in order."""
@@ -47,7 +45,7 @@ class ThreadedSource(Source):
     def read(self, rows: range | Array) -> Block:
         """The given rows."""
 
-    def map(
+    def map[R](
         self, function: Callable[[Block, slice], R], rows: Array | None, n_jobs: int | None, description: str
     ) -> Iterator[R]:
         def apply(span: slice) -> R:

@@ -72,7 +72,7 @@ class StoredArray:
         array = self._array
         try:
             skipped_filters, compressed = array.id.read_direct_chunk(corner)
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             return None
         if skipped_filters:
             return None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from scanpy_scmap._types import Floats
+from scanpy_scmap._types import Array, Floats
 
 WEIGHTS = json.loads(files(__package__).joinpath("weights.json").read_text("utf-8"))
 """For cells judged `together` and `alone`, the tests behind their `similarity`, `confidence` and `group`."""
@@ -45,6 +45,6 @@ def log_odds(probabilities: Floats) -> Floats:
     return np.log(bounded / (1 - bounded))
 
 
-def expit(log_odds: Any) -> Floats:
+def expit(log_odds: Any) -> Array:
     """The reverse of `log_odds`. SciPy's is slower, and slow to import."""
     return 1 / (1 + np.exp(np.minimum(-log_odds, _LARGEST_EXPONENT)))

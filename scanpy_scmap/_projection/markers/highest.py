@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from scanpy_scmap._types import Floats, Positions
+from scanpy_scmap._types import Array, Floats, Positions
 
 from . import kernels
 
@@ -29,7 +29,7 @@ def largest_of_each(scores: Floats, n: int) -> Positions:
     return columns[values > values[:, -1:]].astype(np.intp)
 
 
-def highest(scores: Floats, n: int, floors: Floats | np.float32 | None = None) -> tuple[Positions, Floats]:
+def highest(scores: Floats, n: int, floors: Floats | np.float32 | None = None) -> tuple[Array, Floats]:
     """For each row, the columns of its `n` highest scores and those scores, descending, with the first of equals first.
 
     Only scores above a row's floor count, and the floor fills up the rest.

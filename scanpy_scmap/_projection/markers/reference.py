@@ -84,7 +84,7 @@ class SharedReference:
     def _leeways(self) -> Floats:
         """Types x compared genes: how far the states within a type reach, in logs."""
         moments = (table.take(self.compared, axis=1) for table in (self._log_means, self._log_variances))
-        excess = by_rows(lambda *own: np.array(list(map(excess_variances, *own)), np.float32), self.n_jobs, *moments)
+        excess = by_rows(_excess_of_each, self.n_jobs, *moments)
         return LEEWAY * np.sqrt(np.maximum(excess, 0))
 
     @cached_property
@@ -120,6 +120,10 @@ class SharedReference:
         )
         is_cut = np.count_nonzero(common & ~shown) > max(_CUT_SHARE * np.count_nonzero(common), 2)
         return self.shared[shown] if is_cut and np.count_nonzero(shown) >= PANEL_GENES else self.shared
+
+
+def _excess_of_each(log_means: Floats, variances: Floats) -> Floats:
+    return np.array([excess_variances(*own) for own in zip(log_means, variances, strict=True)], np.float32)
 
 
 def require_genes(index: Index, match: GeneMatch, min_genes: int | None) -> None:

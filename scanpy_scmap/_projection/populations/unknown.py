@@ -57,7 +57,7 @@ def find_populations(
     `labels` has the label of each cell that is neither `wanted` nor unassigned. Blank cells are one population.
     """
     types = np.flatnonzero(np.bincount(labels + 1)[1:] >= _LEAST_SAMPLED)
-    known = positions_in(types, labels.max() + 2)[labels]
+    known = positions_in(types, int(labels.max()) + 2)[labels]
     n_of_each = max(KNOWN_CELLS // max(len(types), 1), 2 * _LEAST_SAMPLED)
     of_wanted = some_of_each(np.where(wanted, is_blank, -1).astype(np.intp), SAMPLE_CELLS, rng)
     cells = np.union1d(of_wanted, some_of_each(known, n_of_each, rng))
@@ -114,7 +114,7 @@ def _cluster_all(
     groups = np.full(query.n_obs, -1)
     groups[cells[own]] = clusters
     if len(rest := np.flatnonzero(wanted & (groups < 0))):
-        anchors = Anchors(embedding.origin, embedding.places[own], np.ones(len(own)), clusters, clusters.max() + 1)
+        anchors = Anchors(embedding.origin, embedding.places[own], np.ones(len(own)), clusters, int(clusters.max()) + 1)
         conversion = query.as_shares(np.arange(query.n_genes), TOTAL).narrowed(features)
         nearest = partial(_nearest_anchors, anchors, embedding.axes)
         groups[rest] = clusters[np.concatenate(list(query.take(rest).map_rows(conversion, nearest, "Placing cells")))]
@@ -139,7 +139,7 @@ class _Judge:
         is_informative: Flags,
         marks_types: Flags,
     ) -> None:
-        n_groups, n_genes = groups.max() + 1, sample.n_genes()
+        n_groups, n_genes = int(groups.max()) + 1, sample.n_genes()
         self._summaries, self._tallies = Summaries.of(sample, groups, n_groups), Tallies(levels, groups, n_groups)
         self._types, self._type_sizes, self._features = np.arange(len(type_sizes)), type_sizes, features
         self._depths = np.array([np.median(n_genes[groups == group]) for group in range(n_groups)])
