@@ -1,6 +1,6 @@
 """Real cells, beside CellTypist. It needs an older scikit-learn, so run this from an environment of its own.
 
-uv venv peers && uv pip install --python peers/bin/python . celltypist "scikit-learn<1.7"
+python3.14 -m venv peers && peers/bin/pip install . celltypist && peers/bin/pip install "scikit-learn<1.8"
 peers/bin/python -m benchmarks peers
 """
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 
 from anndata import AnnData
 
@@ -13,7 +14,7 @@ from scanpy_scmap._anndata.indexes import held_methods, index_as_anndata, read_i
 from scanpy_scmap._anndata.matrices import matrix_names
 from scanpy_scmap._anndata.slots import KEY
 from scanpy_scmap._arguments import DROPOUT_SELECTORS
-from scanpy_scmap._files.indexes import read_index_file
+from scanpy_scmap._files.indexes import read_index_file, verified_index
 from scanpy_scmap._files.reading import OpenFile
 from scanpy_scmap._messages import listing, warn
 from scanpy_scmap._projection.hierarchies import with_hierarchy
@@ -48,9 +49,11 @@ def prepare(reference: ReferenceRequest, indexing: Indexing) -> Prepared:
     data = read_data(source, reference.field)
     adata = data.adata
     if held_methods(adata, KEY) and not data.label_columns and not (has_cells(adata) and reference.groupby):
-        with reporting_to(reference.field):  # from the file, which verifies its checksum
+        with reporting_to(reference.field):
             _refuse_options(source, "indexed already")
-            stored = read_index_file(source.path, KEY, _stored_method(adata, reference, indexing.method))
+            kind = _stored_method(adata, reference, indexing.method)
+            # The values of an index of cells may have stayed on disk.
+            stored = (read_index_file if kind == "cells" else partial(verified_index, adata))(source.path, KEY, kind)
         return Prepared(_with_levels(stored, reference, indexing), _features(adata, stored.method))
 
     method = indexing.method or DEFAULT_METHOD

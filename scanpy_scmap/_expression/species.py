@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import count
@@ -18,7 +19,8 @@ SPECIES = {"human": "ENSG", "mouse": "ENSMUSG"}
 """Each with the start of its Ensembl ids."""
 
 _PROBES = 400
-_SURE_SHARE = 0.96
+_SURE_SHARE, _SURE_OWN_SHARE = 0.96, 0.02
+_OWN_FAMILIES = {"human": re.compile(r"ZNF\d|C\w+orf\d|LINC\d|HLA-"), "mouse": re.compile(r"Zfp\d|Gm\d|H2-|.*Rik$")}
 _LEAST_KNOWN, _LEAST_KNOWN_IN_LOWER_CASE = 0.3, 0.6  # a fish shares two fifths of its symbols with us
 
 
@@ -90,11 +92,12 @@ def species_of(genes: Genes) -> str | None:
     if not symbols:
         return None
     in_upper, in_lower = (np.mean([test(name) for name in symbols]) > 0.5 for test in (str.isupper, str.islower))
-    # The usual case of the letters makes one species likely. Only where it explains few symbols is the other read.
+    # The usual case of the letters makes one species likely. Only where that stays in doubt is the other's table read.
     shares = {}
     for species in SPECIES if in_upper or in_lower else reversed(SPECIES):
         shares[species] = np.mean(gene_table(species).rows(some)[0] >= 0)
-        if shares[species] > _SURE_SHARE:
+        of_own_families = np.mean([bool(_OWN_FAMILIES[species].match(name)) for name in symbols])
+        if shares[species] > _SURE_SHARE or (of_own_families > _SURE_OWN_SHARE and shares[species] > 0.5):
             break
     best = max(shares, key=shares.__getitem__)
     return best if shares[best] >= (_LEAST_KNOWN_IN_LOWER_CASE if in_lower else _LEAST_KNOWN) else None

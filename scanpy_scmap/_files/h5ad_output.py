@@ -1,4 +1,4 @@
-"""Writing an h5ad file that every supported anndata can read, also where the disk fills up on the way."""
+"""Writing an h5ad file, also where the disk fills up on the way."""
 
 from __future__ import annotations
 

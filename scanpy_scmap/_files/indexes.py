@@ -44,6 +44,11 @@ def read_index_file(path: str | os.PathLike[str], key: str, method: str | None, 
         )
     with _reporting_damage(path), open_store(path) as store:
         holder = _without_matrices(store, key, dict(holder.uns), names, with_cells=method in (None, "cells"))
+    return verified_index(holder, path, key, method, transfer)
+
+
+def verified_index(holder: AnnData, path: Path, key: str, method: str | None, transfer: Any = None) -> Index:
+    """The index in what was read from `path`, checked against its checksum."""
     index = read_index(holder, key, method, transfer)
     if read_record(holder, key, index.method).get("checksum") not in (None, checksum(index)):
         raise ValueError(

@@ -20,7 +20,7 @@ from scanpy_scmap._messages import control, listing, logger
 from .cell_tables import orientation, read_cell_table
 from .formats import Format, UnsupportedError, ending, format_of, naming_damage
 from .loom import read_loom
-from .stores import is_by_element, is_compressed, open_store, read_streamed, should_stream
+from .stores import Streaming, is_by_element, is_compressed, open_store, read_streamed, should_stream
 from .ten_x import read_ten_x_hdf5, read_ten_x_matrix
 
 _RNA_MODALITIES = ("rna", "gex", "gene expression", "gene_expression", "mrna", "transcriptomics")
@@ -49,11 +49,11 @@ def read_file(
     known_genes: Sequence[Genes] = (),
     labels: pd.DataFrame | None = None,
     *,
-    stream: bool = True,
+    stream: Streaming = "if large",
 ) -> OpenFile:
     """Read cells. `genes_in`, `known_genes` and `labels` decide which way round a table or a bare matrix lies.
 
-    With `stream`, an AnnData's file stays open, and its matrices stay in it if they are large.
+    `stream` says when an AnnData's matrices stay in its file. Unless that is never, the file stays open.
     """
     kind = format_of(path)
     if kind == "table":
@@ -87,13 +87,13 @@ def _refuse_orientation(path: Path, genes_in: str | None) -> None:
         )
 
 
-def _read_anndata(path: Path, kind: Format, *, stream: bool) -> OpenFile:
+def _read_anndata(path: Path, kind: Format, *, stream: Streaming) -> OpenFile:
     with ExitStack() as closing:
         root = closing.enter_context(open_store(path))
         store = _rna_modality(root) if kind == "h5mu" else root
         if "obs" not in store or "var" not in store:
             raise ValueError("it holds no AnnData object.")
-        if stream and should_stream(store):
+        if should_stream(store, stream):
             adata = read_streamed(store)
         elif kind == "h5mu":
             adata = ad.io.read_elem(store)
@@ -105,7 +105,7 @@ def _read_anndata(path: Path, kind: Format, *, stream: bool) -> OpenFile:
             if table is not None and name in store and store[name].attrs.get("encoding-version") == "0.1.0":
                 _mend_seurat_disk(table, store[name].get("__categories", {}))
         compressed = is_compressed(store)
-        if not (stream and is_by_element(store)):
+        if stream == "never" or not is_by_element(store):
             return OpenFile(adata, None, compressed)
         closing.pop_all()
         return OpenFile(adata, store, compressed)

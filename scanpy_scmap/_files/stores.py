@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 import numpy as np
@@ -17,8 +17,10 @@ from scanpy_scmap._blocks.progress import with_progress
 
 from .formats import is_zarr
 
+type Streaming = Literal["never", "if large", "always"]
+
 # Below this, a matrix is read once and kept, which is quicker than a pass over the file for each step.
-STREAM_FROM_BYTES = 256 * 2**20
+STREAM_FROM_BYTES = 2**30
 _COPY_BYTES = 32 * 2**20
 _SPARSE = ("csr_matrix", "csc_matrix")
 
@@ -46,9 +48,11 @@ def unpacked_bytes(element: Any) -> int:
     return sum(unpacked_bytes(element[name]) for name in element)
 
 
-def should_stream(store: Any) -> bool:
-    """Whether the matrices can stay on disk, and are large enough for it."""
-    return is_by_element(store) and unpacked_bytes(store) >= STREAM_FROM_BYTES
+def should_stream(store: Any, stream: Streaming) -> bool:
+    """Whether the matrices can stay on disk, and are wanted there."""
+    return is_by_element(store) and (
+        stream == "always" or (stream == "if large" and unpacked_bytes(store) >= STREAM_FROM_BYTES)
+    )
 
 
 def is_by_element(store: Any) -> bool:

@@ -76,7 +76,8 @@ def _copy_access(old: Path, new: Path) -> None:
 
 def write_table(table: pd.DataFrame, path: Path, index_label: str) -> None:
     """Write CSV or TSV in which names stay text when a spreadsheet opens it."""
-    table = table.rename(index=_as_spreadsheet_text, columns=_as_spreadsheet_text)
+    table = table.rename(columns=_as_spreadsheet_text)
+    table.index = table.index.astype(object).map(_as_spreadsheet_text)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(_as_spreadsheet_text)
     table.to_csv(path, sep="\t" if ".tsv" in ending(path.name) else ",", index_label=index_label)

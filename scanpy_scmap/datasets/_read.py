@@ -50,7 +50,7 @@ def read(
         check_choice("genes_in", genes_in, ORIENTATIONS)
     table = None if labels is None else read_text(labels)
     try:
-        adata = read_file(Path(path).expanduser(), genes_in, labels=table, stream=False).adata
+        adata = read_file(Path(path).expanduser(), genes_in, labels=table, stream="never").adata
     except OrientationError as error:
         raise ValueError(f"{error} Pass genes_in='rows' or 'columns'.") from None
     if table is not None:

@@ -168,7 +168,7 @@ def _cells_of(source: Any, groupby: Any) -> AnnData:
     if isinstance(source, str | os.PathLike):
         from scanpy_scmap._files.reading import read_file  # its readers are slow to import
 
-        source = read_file(Path(source).expanduser(), stream=False).adata
+        source = read_file(Path(source).expanduser(), stream="never").adata
     if groupby is None:
         raise ValueError(
             "The reference holds no index, so groupby must name its column of cell types. "

@@ -68,7 +68,7 @@ def _offer_for_cells(path: Path, field: str) -> dict[str, Any]:
     kind = format_of(path)
     if kind in ("table", "10x matrix"):  # these have no columns to offer, and are slow to read twice
         return _offer(kind, []) | {"may_be_transposed": kind == "table"}
-    adata = read_data(InputFile(path), field).adata
+    adata = read_data(InputFile(path), field, stream="always").adata
     if field != "query" and (methods := held_methods(adata, KEY)) and not has_cells(adata):
         return _offer(f"a saved index of {', '.join(methods)}", []) | {"is_index": True}
     return _offer_for_anndata(adata) | {"may_be_transposed": kind == "R data" and adata.obs.columns.empty}
