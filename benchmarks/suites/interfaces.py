@@ -1,5 +1,6 @@
 """The same jobs on real cells through the API, the command and the page, at two sizes."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,11 +10,13 @@ from functools import partial
 from pathlib import Path
 
 import anndata as ad
+import h5py
 import psutil
 
 import scanpy_scmap as scm
 from benchmarks.timing import once, report, seconds
-from benchmarks.workload import blood, blood_reference
+from benchmarks.workload import blood, blood_reference, real_counts
+from tests.app import files
 from tests.app.serving import serving
 
 COMMAND = [sys.executable, "-m", "scanpy_scmap"]
@@ -100,3 +103,39 @@ def bench_streaming():
         job = f"the command, {query.stat().st_size / 1e9:.1f} GB h5ad to h5ad and a report"
         report(job, time.perf_counter() - start, "s")
         report("  its peak memory, imports included", peak / 1e6, "MB")
+
+
+def _write_loom(adata, path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("matrix", data=adata.X.T.toarray(), chunks=(64, 64), compression="gzip", compression_opts=2)
+        file["row_attrs/Gene"], file["col_attrs/CellID"] = list(adata.var_names), list(adata.obs_names)
+
+
+def _write_h5mu(adata, path):
+    with h5py.File(path, "w") as file:
+        for name, element in {"mod/rna": adata, "obs": adata.obs, "var": adata.var}.items():
+            ad.io.write_elem(file, name, element)
+
+
+def _write_rds(_, path):
+    """From the 10x folder beside it."""
+    script = """x <- as(Matrix::readMM("ten_x/matrix.mtx.gz"), "CsparseMatrix")
+    dimnames(x) <- lapply(c("ten_x/features.tsv.gz", "ten_x/barcodes.tsv.gz"), function(f) read.delim(f, FALSE)[[1]])
+    saveRDS(x, "cells.rds")"""
+    subprocess.run(["Rscript", "-e", script], cwd=path.parent, check=True)
+
+
+def bench_readers():
+    writers = {
+        "cells.h5ad": ad.AnnData.write_h5ad,
+        "cells.h5mu": _write_h5mu,
+        "cells.h5": files.write_ten_x_hdf5,
+        "cells.loom": _write_loom,
+        "ten_x": files.write_ten_x_folder,
+    } | ({"cells.rds": _write_rds} if shutil.which("Rscript") else {})
+    for copies in (1, 10):
+        cells = real_counts("pbmc_3k", copies)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, write in writers.items():
+                write(cells, path := Path(folder, name))
+                report(f"scm.read, {name}, {cells.n_obs:,} cells", seconds(partial(scm.read, path)), "s")
