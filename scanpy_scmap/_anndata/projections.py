@@ -81,7 +81,7 @@ def _add_labels(
 ) -> None:
     """A column of these nodes' names, with the `shown` labels for its categories."""
     tree = projection.tree
-    codes = np.where(nodes >= 0, np.searchsorted(shown, tree.label_of_node[nodes]), len(shown))
+    codes = np.append(np.searchsorted(shown, tree.label_of_node), len(shown)).astype(np.int32)[nodes]
     fields.obs[name] = categorical(spread(codes), [*tree.labels[shown], UNASSIGNED])
     colors = more_colors(projection.colors, len(tree.labels))
     fields.uns[f"{name}_colors"] = as_text([*colors[shown], UNASSIGNED_COLOR])

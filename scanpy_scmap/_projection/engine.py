@@ -89,9 +89,13 @@ def make_labeller(index: Index, query: Expression, match: GeneMatch, settings: S
 
 def label_cells(query: Expression, labellers: Sequence[Labeller]) -> list[tuple[Labeller, Matches]]:
     """Run all labellers in one pass, and return each one's final form with its matches."""
-    blocks = list(query.map(partial(_apply_all, labellers), "Labelling cells"))
-    results = [(labeller, Matches.stack([block[i] for block in blocks])) for i, labeller in enumerate(labellers)]
-    del blocks
+    results: list[tuple[Labeller, Matches]] = []
+    for start, parts in query.map(partial(_apply_all, labellers), "Labelling cells"):
+        results = results or [
+            (own, part.with_room_for(query.n_obs)) for own, part in zip(labellers, parts, strict=True)
+        ]
+        for (_, matches), part in zip(results, parts, strict=True):
+            matches.put(part, start)
     revised = {i: better for i, (labeller, matches) in enumerate(results) if (better := labeller.revised(matches))}
     if revised:
         for i, result in zip(revised, label_cells(query, list(revised.values())), strict=True):
@@ -104,8 +108,8 @@ def about_reference(name: str) -> AbstractContextManager[None]:
     return nullcontext() if name == UNNAMED else prefixed(f"Reference {name!r}: ")
 
 
-def _apply_all(labellers: Sequence[Labeller], block: Block, cells: slice) -> list[Matches]:
-    return [labeller(block, cells) for labeller in labellers]
+def _apply_all(labellers: Sequence[Labeller], block: Block, cells: slice) -> tuple[int, list[Matches]]:
+    return cells.start, [labeller(block, cells) for labeller in labellers]
 
 
 def _record(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from scanpy_scmap._arguments import Flavor, check_choice, check_count
-from scanpy_scmap._blocks.rows import Block
+from scanpy_scmap._blocks.rows import Block, offsets
 from scanpy_scmap._messages import control
 from scanpy_scmap._types import Array, Flags, Names, Positions, Vector
 
@@ -99,12 +99,31 @@ class Matches:
     @classmethod
     def stack(cls, parts: Sequence[Matches]) -> Matches:
         """The results of consecutive blocks, as one."""
-        detected = [part.detected for part in parts if part.detected is not None]
-        return cls(
-            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()},
-            per_cell={name: np.concatenate([part.per_cell[name] for part in parts]) for name in parts[0].per_cell},
-            detected=np.any(detected, axis=0) if detected else None,
-        )
+        starts = offsets(np.array([len(part.nearest) for part in parts]))
+        whole = parts[0].with_room_for(starts[-1])
+        for part, start in zip(parts, starts, strict=False):
+            whole.put(part, start)
+        return whole
+
+    def with_room_for(self, n_cells: int) -> Matches:
+        """Results of this kind for so many cells, which `put` fills."""
+
+        def room(values: Array) -> Array:
+            return np.empty((n_cells, *values.shape[1:]), values.dtype)
+
+        columns: dict[str, Any] = {name: room(getattr(self, name)) for name in self._columns()}
+        per_cell = {name: room(values) for name, values in self.per_cell.items()}
+        return Matches(**columns, per_cell=per_cell, detected=None if self.detected is None else self.detected.copy())
+
+    def put(self, part: Matches, start: int) -> None:
+        """Fill in the results of the cells from `start` on."""
+        cells = slice(start, start + len(part.nearest))
+        for name in self._columns():
+            getattr(self, name)[cells] = getattr(part, name)
+        for name, values in self.per_cell.items():
+            values[cells] = part.per_cell[name]
+        if self.detected is not None and part.detected is not None:
+            self.detected[part.detected] = True
 
     def take(self, cells: Positions) -> Matches:
         """The results of some cells, in the given order."""

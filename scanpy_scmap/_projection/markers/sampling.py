@@ -45,8 +45,8 @@ def draw_sample(batch: Expression, conversion: Conversion, size: int, missed: Po
 
 def missed_stretches(unfamiliar: Flags) -> Positions:
     """The cells that are unlike the sample, as most of those stored beside them are."""
-    stretches = np.arange(len(unfamiliar)) // STRETCH_CELLS
-    return np.flatnonzero(unfamiliar & (np.bincount(stretches, unfamiliar) > STRETCH_CELLS / 2)[stretches])
+    stretches = np.pad(unfamiliar, (0, -len(unfamiliar) % STRETCH_CELLS)).reshape(-1, STRETCH_CELLS)
+    return np.flatnonzero(stretches & (stretches.sum(axis=1, keepdims=True) > STRETCH_CELLS / 2))
 
 
 def _draw(batch: Expression, seed: int, cells: Positions, size: int) -> Positions:
