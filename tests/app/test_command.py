@@ -283,7 +283,8 @@ def test_streaming_writes_the_same_file(query, monkeypatch):
     assert streamed.uns["scmap"].keys() == loaded.uns["scmap"].keys()
 
 
-def test_a_large_file_is_never_held_whole(query):
+def test_a_large_file_is_never_held_whole(query, monkeypatch):
+    monkeypatch.setattr(stores, "STREAM_FROM_BYTES", 2**28)
     x = np.tile(dense(query.X).astype(np.float64), (250, 1))
     ad.AnnData(x, var=query.var, layers={"other": x}).write_h5ad("big.h5ad")
     run(f"{ANNOTATE} -o warm.csv")
