@@ -181,8 +181,9 @@ class _Pairing:
     def add_copies(self) -> None:
         """Sum `GENE_PAR_Y` into `GENE`. Without ids, `GENE-1` too, unless the reference keeps such copies apart."""
         query, names = self.query, as_text(self.query.names)
-        candidates = [gene for gene, name in enumerate(names.tolist()) if "PAR" in str(name)]
-        if on_y := [gene for gene in candidates if self.targets[gene] < 0 and names[gene].endswith(_PAR_Y)]:
+        text = "\n".join(map(str, names.tolist()))  # searching it first is several times faster
+        free = np.flatnonzero(self.targets < 0).tolist() if any(ending in text for ending in _PAR_Y) else []
+        if on_y := [gene for gene in free if str(names[gene]).endswith(_PAR_Y)]:
             on_x = first_rows(query.names, [names[gene][: -len(_PAR_Y[0])] for gene in on_y])
             self.add("copy", np.array(on_y), np.append(self.targets, -1)[on_x])
         if query.ensembl is not None and self.reference.ensembl is not None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._blocks.jit import helper, kernel
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._types import Array
 
@@ -65,7 +65,7 @@ def ranks_by_counting(data: Array, indptr: Array, n_values: int) -> Array:
     return ranks
 
 
-@kernel
+@helper
 def _rank(values: Array, offset: float, ranks: Array, workspace: Workspace) -> None:
     """Give each value the rank `offset + smaller + ties / 2`, without sorting and almost without branches.
 
@@ -99,7 +99,7 @@ def _rank(values: Array, offset: float, ranks: Array, workspace: Workspace) -> N
         _rank_within_buckets(values, n_buckets, ranks, workspace)
 
 
-@kernel
+@helper
 def _rank_within_buckets(values: Array, n_buckets: int, ranks: Array, workspace: Workspace) -> None:
     """Move each value half a rank up for every smaller one in its bucket, and down for every larger one."""
     positions, numbers = workspace

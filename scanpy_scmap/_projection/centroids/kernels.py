@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from scanpy_scmap._blocks.jit import kernel
+from scanpy_scmap._blocks import simd
+from scanpy_scmap._blocks.jit import helper, kernel
 from scanpy_scmap._types import Array, Csr
 
-_TILE = 32  # cells multiplied at once: their dense values and ranks stay in the cache
 _COSINE, _PEARSON, _SPEARMAN = range(3)
 
 
@@ -17,7 +17,7 @@ _COSINE, _PEARSON, _SPEARMAN = range(3)
 def match_cells(
     cells: Csr,
     ranks: Array,
-    centroids: tuple[int, Array, Array, Array, Array, Array],
+    centroids: tuple[int, Array, Array, Array, Array],
     rule: tuple[bool, float],
     out: tuple[Array, Array, Array, Array],
 ) -> None:
@@ -27,41 +27,33 @@ def match_cells(
     measured from the rank that its zeros share, which leaves them as sparse as its values.
     """
     data, indices, indptr = cells
-    n_features, types, unit_values, unit_ranks, cosine_slope, cosine_offset = centroids
+    n_features, types, panels, cosine_slope, cosine_offset = centroids
     nearest, similarity, ambiguous, scores = out
-    n_genes, n_types = unit_values.shape
-    dense, products = (
-        np.empty((2, _TILE, n_genes), unit_values.dtype),
-        np.empty((2, _TILE, n_types), unit_values.dtype),
-    )
-    moments, measures = np.empty((_TILE, 4)), np.empty((3, n_types))
+    n_panels, n_genes, _, lanes = panels.shape
+    real, n_types, width = panels.dtype.type, len(types), np.uint64(simd.LANES)
+    products, measures = np.empty((2, n_panels * lanes), panels.dtype), np.empty((3, n_types))
 
-    for first in range(0, len(indptr) - 1, _TILE):
-        n_cells = min(_TILE, len(indptr) - 1 - first)
-        dense.fill(0)
-        for i in range(n_cells):
-            start, stop = indptr[first + i], indptr[first + i + 1]
-            values, genes, own_ranks = data[start:stop], indices[start:stop], ranks[start:stop]
-            _note_moments(values, own_ranks, n_features, moments[i])
-            dense_values, dense_ranks = dense[0, i], dense[1, i]
-            for k in range(len(values)):
-                gene, value, rank = genes[k], values[k], own_ranks[k]
-                dense_values[gene], dense_ranks[gene] = value, rank
-        np.dot(dense[0], unit_values, products[0])
-        np.dot(dense[1], unit_ranks, products[1])
-
-        for i in range(n_cells):
-            total, per_norm, per_spread, per_rank_spread = moments[i, 0], moments[i, 1], moments[i, 2], moments[i, 3]
-            if per_rank_spread == 0:
-                continue
-            for t in range(n_types):
-                measures[_COSINE, t] = (products[0, i, t] * cosine_slope[t] + total * cosine_offset[t]) * per_norm
-                measures[_PEARSON, t] = products[0, i, t] * per_spread
-                measures[_SPEARMAN, t] = products[1, i, t] * per_rank_spread
-            winner, similarity[first + i], ambiguous[first + i] = _vote(measures, *rule)
-            nearest[first + i] = types[winner]
-            for t in range(n_types if len(scores) else 0):
-                scores[first + i, types[t]] = max(measures[0, t], measures[1, t], measures[2, t])
+    for cell in range(len(indptr) - 1):
+        start, stop = indptr[cell], indptr[cell + 1]
+        total, per_norm, per_spread, per_rank_spread = _moments(data[start:stop], ranks[start:stop], n_features)
+        if per_rank_spread == 0:
+            continue
+        for panel in range(n_panels):
+            of_values = of_ranks = simd.repeat(real(0))
+            for k in range(np.uint64(start), np.uint64(stop)):
+                at = (np.uint64(panel * n_genes) + indices[k]) * (width + width)
+                of_values = simd.add_multiple(of_values, real(data[k]), simd.load(panels, at))
+                of_ranks = simd.add_multiple(of_ranks, real(ranks[k]), simd.load(panels, at + width))
+            simd.store(products, panel * lanes, of_values)
+            simd.store(products, (n_panels + panel) * lanes, of_ranks)
+        for t in range(n_types):
+            measures[_COSINE, t] = (products[0, t] * cosine_slope[t] + total * cosine_offset[t]) * per_norm
+            measures[_PEARSON, t] = products[0, t] * per_spread
+            measures[_SPEARMAN, t] = products[1, t] * per_rank_spread
+        winner, similarity[cell], ambiguous[cell] = _vote(measures, rule[0], rule[1])
+        nearest[cell] = types[winner]
+        for t in range(n_types if len(scores) else 0):
+            scores[cell, types[t]] = max(measures[0, t], measures[1, t], measures[2, t])
 
 
 @kernel
@@ -76,8 +68,8 @@ def detected_genes(indices: Array, n_genes: int) -> Array:
     return detected
 
 
-@kernel
-def _note_moments(values: Array, ranks: Array, n_features: int, moments: Array) -> None:
+@helper
+def _moments(values: Array, ranks: Array, n_features: int) -> tuple[float, float, float, float]:
     """A cell's sum, and the inverses of its norm, its spread and its ranks' spread; the last is 0 if constant."""
     total, squares, rank_total, rank_squares = 0.0, 0.0, 0.0, 0.0
     for k in range(len(values)):
@@ -90,11 +82,11 @@ def _note_moments(values: Array, ranks: Array, n_features: int, moments: Array) 
     for k in range(len(values)):
         deviations += (values[k] - mean) ** 2
     rank_deviations = rank_squares - rank_total**2 / n_features  # 0.5 or more, unless all values tie
-    moments[0], moments[1], moments[2] = total, 1 / math.sqrt(squares), 1 / math.sqrt(deviations)
-    moments[3] = 1 / math.sqrt(rank_deviations) if rank_deviations > 0.25 else 0
+    per_rank_spread = 1 / math.sqrt(rank_deviations) if rank_deviations > 0.25 else 0.0
+    return total, 1 / math.sqrt(squares), 1 / math.sqrt(deviations), per_rank_spread
 
 
-@kernel
+@helper
 def _vote(measures: Array, paper: bool, tie: float) -> tuple[int, float, bool]:
     """The winning type, its similarity, and whether the three measures all disagree."""
     votes = _best(measures[_COSINE], tie), _best(measures[_PEARSON], tie), _best(measures[_SPEARMAN], tie)
@@ -109,7 +101,7 @@ def _vote(measures: Array, paper: bool, tie: float) -> tuple[int, float, bool]:
     return strongest, min(similarity, 1.0) if paper else np.nan, True
 
 
-@kernel
+@helper
 def _best(similarities: Array, tie: float) -> int:
     best, to_beat = 0, -np.inf
     for t in range(len(similarities)):

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from scanpy_scmap._blocks.jit import aligned_zeros
 from scanpy_scmap._blocks.rows import Block, Rows
+from scanpy_scmap._blocks.simd import LANES
 from scanpy_scmap._expression.expression import Conversion, Expression
 from scanpy_scmap._expression.matching import GeneMatch
 from scanpy_scmap._expression.ranks import ranks_by_counting
@@ -108,13 +110,17 @@ def _detected(rows: Rows) -> Flags:
     return kernels.detected_genes(rows.indices, rows.n_columns)
 
 
-def _prepare(centroids: Vector, in_use: Flags, precision: type[np.floating[Any]]) -> tuple[Any, Any, Any, Any]:
-    """Unit-length centred values and ranks, and what turns a product with the former into a cosine."""
+def _prepare(centroids: Vector, in_use: Flags, precision: type[np.floating[Any]]) -> tuple[Any, Any, Any]:
+    """Unit-length centred values and ranks, and what turns a product with the former into a cosine.
+
+    The first is panels x genes x the two x the types of a panel.
+    """
     n_genes, n_types = centroids.shape
     by_type = (centroids - min(centroids.min(), 0)).T.flatten()
     ranks = ranks_by_counting(by_type, np.arange(n_types + 1) * n_genes, n_genes).reshape(n_types, n_genes).T
     values, ranks = centroids - centroids.mean(axis=0), ranks - ranks.mean(axis=0)
     spread, norm = np.linalg.norm(values, axis=0), np.linalg.norm(centroids, axis=0)
-    on_all_genes = np.zeros((2, len(in_use), centroids.shape[1]), precision)
-    on_all_genes[:, in_use] = values / spread, ranks / np.linalg.norm(ranks, axis=0)
-    return on_all_genes[0], on_all_genes[1], spread / norm, centroids.mean(axis=0) / norm
+    both = np.pad([values / spread, ranks / np.linalg.norm(ranks, axis=0)], ((0, 0), (0, 0), (0, -n_types % LANES)))
+    panels = aligned_zeros((both.shape[2] // LANES, len(in_use), 2, LANES), precision)
+    panels[:, in_use] = both.reshape(2, n_genes, -1, LANES).transpose(2, 1, 0, 3)
+    return panels, spread / norm, centroids.mean(axis=0) / norm
