@@ -332,28 +332,4 @@ class DenseRows:
         return Rows(data[: indptr[-1]], indices[: indptr[-1]], indptr, selection.n_slots)
 
 
-@dataclass(frozen=True)
-class GpuRows:
-    """Cells x genes, as a CSR matrix of CuPy. Work that has no version for the GPU copies it to the host."""
-
-    x: Any
-
-    def __len__(self) -> int:
-        return int(self.x.shape[0])
-
-    def take(self, rows: Array) -> Rows:
-        """A copy of the given rows, on the host."""
-        with self.x.data.device:
-            return Rows.from_scipy(self.x[rows].get())
-
-    def take_columns(self, columns: Array) -> GpuRows:
-        """A copy of the given columns."""
-        with self.x.data.device:
-            return GpuRows(self.x[:, columns])
-
-    def select(self, selection: Selection, *, limit: float | None = None, totals: Totals | None = None) -> Rows:
-        """As `Rows.select`."""
-        return Rows.from_scipy(self.x.get()).select(selection, limit=limit, totals=totals)
-
-
-Block = Rows | DenseRows | GpuRows
+Block = Rows | DenseRows

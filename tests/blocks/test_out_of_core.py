@@ -125,10 +125,10 @@ def test_transposing_leaves_no_files(reference, query, tmp_path, monkeypatch):
     assert not list(scratch.iterdir())
 
 
-def test_dask_on_gpus_is_refused_with_the_way_back():
-    chunk = type("ndarray", (), {"__module__": "cupy"})()
+def test_a_gpu_matrix_is_refused_with_the_way_back():
+    on_gpu = type("ndarray", (), {"__module__": "cupy", "dtype": np.dtype("float32")})()
     with pytest.raises(TypeError, match="anndata_to_CPU"):
-        open_source(type("Array", (), {"__module__": "dask.array", "_meta": chunk})())
+        open_source(on_gpu)
 
 
 @pytest.mark.usefixtures("small_blocks")

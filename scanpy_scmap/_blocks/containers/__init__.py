@@ -7,27 +7,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .gpu import GpuSource
 from .memory import open_in_memory
 from .source import Source
-
-_CUPY = ("cupy", "cupyx")
 
 
 def open_source(x: Any) -> Source:
     """The reader that suits `x`."""
     library = _library(x)
-    if library == "dask" and _library(x._meta) in _CUPY:
+    if _library(x._meta if library == "dask" else x) in ("cupy", "cupyx"):
         raise TypeError(
-            "The matrix is a dask array on GPUs, which cannot be read. Make it one CuPy matrix with .compute(), "
-            "or move it back with rapids_singlecell.get.anndata_to_CPU(adata)."
+            "The matrix is on a GPU, and scanpy_scmap runs on the CPU. "
+            "Move it back first, with rapids_singlecell.get.anndata_to_CPU(adata)."
         )
     if x.dtype.kind not in "biuf":
         raise TypeError(f"The matrix holds values of type {x.dtype}, not numbers. Convert it with .astype('float32').")
     if isinstance(x, np.ndarray) or sparse.issparse(x):
         return open_in_memory(x)
-    if library in _CUPY:
-        return GpuSource(x)
     if library == "dask":
         from .dask import open_dask
 
@@ -42,4 +37,4 @@ def open_source(x: Any) -> Source:
 def _library(x: object) -> str:
     """The package that defines the object's root class, told without importing any."""
     packages = [cls.__module__.partition(".")[0] for cls in type(x).__mro__]
-    return next((name for name in ("dask", *_CUPY) if name in packages), packages[0])
+    return next((name for name in ("dask", "cupy", "cupyx") if name in packages), packages[0])

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from scanpy_scmap._blocks.rows import GpuRows, Rows
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._types import Flags, Floats, Positions
 
 from .cells import chunks
@@ -34,7 +34,7 @@ class Blends:
         self._correlations = classifier.correlations()
         self._scales = 1 / np.sqrt(np.maximum(1 - np.square(self._correlations), 1e-3))
 
-    def find(self, log_likelihoods: Floats, cells: Rows | GpuRows, *, in_spots: bool = False) -> Positions:
+    def find(self, log_likelihoods: Floats, cells: Rows, *, in_spots: bool = False) -> Positions:
         """2 x cells: the types that each blends, or -1, given its levels with the markers first.
 
         Among spots, less evidence will do.
@@ -42,12 +42,12 @@ class Blends:
         pairs, (lesser, greater) = self._shares(log_likelihoods, cells, 0 if in_spots else LEAST_GAIN)
         return np.where(_is_mixed(lesser, greater) if in_spots else lesser > LEAST_SHARE, pairs, -1)
 
-    def are_spots(self, log_likelihoods: Floats, cells: Rows | GpuRows) -> bool:
+    def are_spots(self, log_likelihoods: Floats, cells: Rows) -> bool:
         """Whether these barcodes are mixtures as a rule."""
         n_mixed = np.count_nonzero(_is_mixed(*self._shares(log_likelihoods, cells, LEAST_GAIN)[1]))
         return bool(n_mixed > SPOT_SHARE * (len(cells) + _PRIOR_CELLS))
 
-    def _shares(self, log_likelihoods: Floats, cells: Rows | GpuRows, least_gain: float) -> tuple[Positions, Floats]:
+    def _shares(self, log_likelihoods: Floats, cells: Rows, least_gain: float) -> tuple[Positions, Floats]:
         """The two types, and the lesser and the greater of their shares; zeros where the second gains too little."""
         every, first = np.arange(len(cells)), log_likelihoods.argmax(axis=1)
         # The root of a log-likelihood is the cell's length along that centroid.

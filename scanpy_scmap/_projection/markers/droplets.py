@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from scanpy_scmap._blocks.rows import GpuRows, Rows
+from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._types import Flags, Floats, Positions, Vector
 
 from .calibration import expit
@@ -59,14 +59,14 @@ class Soup:
             log_odds = np.log((n_empty + 1) / (len(evidence) - n_empty + 1))
         return replace(model, log_odds=float(log_odds))
 
-    def is_empty(self, markers: Rows | GpuRows, counts: Floats) -> Flags:
+    def is_empty(self, markers: Rows, counts: Floats) -> Flags:
         """For each barcode, from its counts and its levels, with the markers first."""
         shallow, evidence = self._evidence_of_a_cell(markers, counts)
         empty = np.zeros(len(markers), np.bool_)
         empty[shallow] = evidence < self.log_odds
         return empty
 
-    def _evidence_of_a_cell(self, markers: Rows | GpuRows, counts: Floats) -> tuple[Positions, Vector]:
+    def _evidence_of_a_cell(self, markers: Rows, counts: Floats) -> tuple[Positions, Vector]:
         """The shallow barcodes, and the log of how much likelier their counts are from a type than from the soup."""
         shallow = np.flatnonzero((counts > 0) & (counts < self.limit))
         if not len(shallow):

@@ -112,19 +112,19 @@ class Anchors:
     """Some of the sample's cells, as the landmarks by which any cell finds its neighbourhood."""
 
     def __init__(self, origin: Floats, places: Floats, radii: Floats, calls: Positions, n_types: int) -> None:
-        self.order = np.argsort(calls, kind="stable")
-        self._starts = np.searchsorted(calls[self.order], np.arange(n_types + 1))
-        self.lifted = _lifted(places[self.order]).T.copy()
-        self.origin, self._radii, self._calls = origin, radii, calls
+        self._order = np.argsort(calls, kind="stable")
+        self._starts = np.searchsorted(calls[self._order], np.arange(n_types + 1))
+        self._lifted = _lifted(places[self._order]).T.copy()
+        self._origin, self._radii, self._calls = origin, radii, calls
         self._lone = radii > FAR * np.median(radii)
 
     def places(self, products: Floats, lengths: Floats) -> Floats:
         """Where cells lie, given their products with the axes."""
-        return products[:, : len(self.origin)] / lengths[:, None] - self.origin
+        return products[:, : len(self._origin)] / lengths[:, None] - self._origin
 
     def nearest(self, places: Floats) -> tuple[Positions, Floats]:
         """Each cell's nearest anchor, and its squared distance."""
-        return self._search(places, slice(0, len(self.order)))
+        return self._search(places, slice(0, len(self._order)))
 
     def hosts(
         self, places: Floats, calls: Positions, nearest: Positions, distances: Floats
@@ -144,8 +144,8 @@ class Anchors:
         return hosts, is_anchor, (distances < FAR * radii) & ~is_rare
 
     def _search(self, places: Floats, among: slice) -> tuple[Positions, Floats]:
-        found, closeness = best_products(_with_ones(places), self.lifted[among])
-        return self.order[among][found], np.vecdot(places, places) - closeness
+        found, closeness = best_products(_with_ones(places), self._lifted[among])
+        return self._order[among][found], np.vecdot(places, places) - closeness
 
 
 def _lifted(places: Floats) -> Floats:
