@@ -113,7 +113,7 @@ def _write_loom(adata, path):
 
 def _write_h5mu(adata, path):
     with h5py.File(path, "w") as file:
-        for name, element in {"mod/rna": adata, "obs": adata.obs, "var": adata.var}.items():
+        for name, element in {"mod": {"rna": adata}, "obs": adata.obs, "var": adata.var}.items():
             ad.io.write_elem(file, name, element)
 
 
