@@ -8,13 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from scanpy_scmap._arguments import ScaleName
+from scanpy_scmap._blocks.jit import kernel
 from scanpy_scmap._blocks.rows import Rows
 from scanpy_scmap._messages import control
 from scanpy_scmap._types import Array, Flags, Vector
 
 LARGEST_LOG = 30.0
 _BASES = (None, math.e, 2.0, 10.0)
-_N_SMALLEST, _BEYOND_ALL = 4, 1e300
+_N_SMALLEST = 4
+_INFINITY_BITS = 0x7FF0000000000000
 _MULTIPLE_TOLERANCE = 0.01
 _TOTAL_TOLERANCE = 0.005
 
@@ -115,7 +117,7 @@ def _log_scale(sample: Rows, base: float, largest: float) -> Scale:
 
 
 def _totals(sample: Rows, base: float | None) -> Vector:
-    totals = replace(sample, data=_unlog(sample.data, base)).totals()
+    totals = sample.rescaled(from_base=base).totals()
     return totals[(totals > 0) & np.isfinite(totals)]
 
 
@@ -131,7 +133,7 @@ def _base_of_constant_totals(sample: Rows) -> list[float | None]:
 
 
 def _unlog(values: Vector, base: float | None) -> Vector:
-    return values if base is None else np.expm1(np.minimum(values * math.log(base), 600))
+    return values if base is None else np.expm1(np.minimum(values * math.log(base), 700))
 
 
 def _distance_from_multiples(linear: Vector) -> Vector:
@@ -196,16 +198,32 @@ def _profile(sample: Rows) -> tuple[Vector, Vector, Vector, Flags]:
 
     Values that are not finite are skipped: the full pass reports them with their cell and gene.
     """
+    smallest, lowest, highest = np.empty((len(sample), _N_SMALLEST)), np.zeros(len(sample)), np.zeros(len(sample))
+    integer = np.empty(len(sample), np.bool_)
+    out = smallest.view(np.int64), lowest, highest.view(np.int64), integer
+    _fill_profile(sample.data, sample.data.view(np.int64), sample.indptr, out)
+    return smallest, lowest, highest, integer
 
-    def by_cell(function: np.ufunc, values: Array, if_empty: float) -> Array:
-        return replace(sample, data=values).reduced(function, if_empty)
 
-    values = np.where(np.isfinite(sample.data), sample.data, 0)
-    smallest, left = [np.zeros(len(sample))], values.copy()
-    for _ in range(_N_SMALLEST):
-        left += (left <= np.repeat(smallest[-1], np.diff(sample.indptr))) * _BEYOND_ALL
-        smallest.append(by_cell(np.minimum, left, np.inf))
-    found = np.column_stack(smallest[1:])
-    lowest, highest = np.minimum(by_cell(np.minimum, values, 0), 0), np.maximum(by_cell(np.maximum, values, 0), 0)
-    integer = by_cell(np.logical_and, values == np.floor(values), True)
-    return np.where(found < _BEYOND_ALL / 2, found, np.inf), lowest, highest, integer
+@kernel
+def _fill_profile(data: Array, bits: Array, indptr: Array, out: tuple[Array, Array, Array, Array]) -> None:
+    """Positive numbers are in the order of their `bits`, whose minima and maxima vectorise."""
+    smallest, lowest, highest, integer = out
+    for row in range(len(lowest)):
+        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        whole, negative, top = True, False, 0
+        for k in entries:
+            whole &= not data[k] > np.floor(data[k])
+            negative |= data[k] < 0
+            top = max(top, bits[k] if bits[k] < _INFINITY_BITS else 0)
+        integer[row], highest[row] = whole, top
+        if negative:
+            for k in entries:
+                if -np.inf < data[k] < lowest[row]:
+                    lowest[row] = data[k]
+        previous = 0
+        for i in range(_N_SMALLEST):
+            least = _INFINITY_BITS
+            for k in entries:
+                least = min(least, bits[k] if bits[k] > previous else _INFINITY_BITS)
+            smallest[row, i] = previous = least

@@ -147,6 +147,7 @@ def _expectations(
     stored: StoredProjection, witnesses: Sequence[Witness], rows: _Rows, genes: Genes
 ) -> list[Expected | None]:
     levels, found = {witness.name: recorded_levels(genes, witness.learned) for witness in witnesses}, []
+    expressed = {name: np.flatnonzero((own > 0).any(axis=0)) for name, own in levels.items()}
     for row in range(len(rows.names)):
         cells = np.flatnonzero(rows.codes == row)
         witness = best_witness(witnesses, stored, cells) if witnesses else None
@@ -154,7 +155,9 @@ def _expectations(
         is_silent = witness is None or (givers is not None and not (givers == witness.name).any())
         nearest = cells[:0] if witness is None or is_silent else witness.nearest[cells]
         found.append(
-            Expected(levels[witness.name], nearest[nearest >= 0]) if witness and (nearest >= 0).any() else None
+            Expected(levels[witness.name], expressed[witness.name], nearest[nearest >= 0])
+            if witness and (nearest >= 0).any()
+            else None
         )
     return found
 

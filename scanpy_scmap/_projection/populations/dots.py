@@ -25,15 +25,19 @@ class Expected:
 
     levels: Floats
     """Types x the query's genes; NaN where they are not recorded."""
+    expressed: Positions
+    """The genes that some type is recorded to express. On the others, all types are alike."""
     nearest: Positions
     """Of the group's cells."""
 
     def profile(self) -> tuple[Floats, Floats]:
-        """The levels of the types that are common in the group, averaged on the log scale; and those of the others."""
+        """The levels of the types that are common in the group, averaged on the log scale; and their prominence."""
         shares = np.bincount(self.nearest, minlength=len(self.levels)) / len(self.nearest)
         is_own = shares >= min(_LEAST_SHARE, shares.max())
         logs = np.average(np.log(self.levels[is_own] + PSEUDOCOUNT), axis=0, weights=shares[is_own])
-        return np.exp(logs) - PSEUDOCOUNT, self.levels[~is_own]
+        levels, scores = np.exp(logs) - PSEUDOCOUNT, np.zeros(len(logs))
+        scores[self.expressed] = prominence(levels[self.expressed], self.levels[np.ix_(~is_own, self.expressed)])
+        return levels, scores
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ def dot_table(
     largest_first = np.argsort(-np.bincount(groups + 1)[1:], kind="stable")
     for group in largest_first if genes is None else ():
         if (profile := profiles[group]) is not None and has_type[group]:
-            scores = np.nan_to_num(prominence(*profile))
+            scores = profile[1]
         else:
             scores = summaries.scores(group, np.delete(np.arange(n_groups), group))
         chosen = best_genes(scores * is_free, n_markers[group])
