@@ -36,7 +36,7 @@ class Expected:
         is_own = shares >= min(_LEAST_SHARE, shares.max())
         logs = np.average(np.log(self.levels[is_own] + PSEUDOCOUNT), axis=0, weights=shares[is_own])
         levels, scores = np.exp(logs) - PSEUDOCOUNT, np.zeros(len(logs))
-        scores[self.expressed] = prominence(levels[self.expressed], self.levels[np.ix_(~is_own, self.expressed)])
+        scores[self.expressed] = prominence(levels[self.expressed], self.levels[:, self.expressed][~is_own])
         return levels, scores
 
 
