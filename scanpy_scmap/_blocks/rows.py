@@ -77,7 +77,7 @@ def roles_of(selection: Selection, totals: Totals | None) -> Array:
 
 def summing(totals: Totals | None) -> tuple[Vector, np.float32]:
     """The form in which kernels take the totals."""
-    return (np.empty(0), np.float32(0)) if totals is None else (totals.out, np.float32(ln(totals.log_base)))
+    return (np.empty(0), np.float32(0)) if totals is None else (totals.out, np.float32(_ln(totals.log_base)))
 
 
 def positions_in(chosen: Array, n: int) -> Positions:
@@ -254,11 +254,11 @@ class Rows:
         """Selected rows un-logged, multiplied by each cell's factor, and logged; a base of None is linear."""
         per_cell, data = np.full(len(self), factors, np.float64), np.empty(len(self.data), dtype)
         if to_base is not None:
-            kernels.rescale_to_logs(self.data, self.indptr, per_cell, ln(from_base), ln(to_base), data)
+            kernels.rescale_to_logs(self.data, self.indptr, per_cell, _ln(from_base), _ln(to_base), data)
         elif dtype == np.float32:
-            kernels.rescale_to_single(self.data, self.indptr, per_cell, np.float32(ln(from_base)), data)
+            kernels.rescale_to_single(self.data, self.indptr, per_cell, np.float32(_ln(from_base)), data)
         else:
-            kernels.rescale(self.data, self.indptr, per_cell, ln(from_base), data)
+            kernels.rescale(self.data, self.indptr, per_cell, _ln(from_base), data)
         return replace(self, data=data)
 
 
@@ -276,7 +276,7 @@ def unsigned(indices: Array) -> Array:
     return np.ascontiguousarray(indices).view(f"u{indices.itemsize}")
 
 
-def ln(base: float | None) -> float:
+def _ln(base: float | None) -> float:
     """How kernels take the base of logs; 0 stands for linear values."""
     return 0.0 if base is None else math.log(base)
 

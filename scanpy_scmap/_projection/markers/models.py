@@ -22,7 +22,7 @@ from .droplets import depths
 from .levels import Levels
 from .measures import CELLS_AT_ONCE, Context, joined, measure
 from .neighbors import Anchors, choose_anchors
-from .placing import Placer
+from .products import Panels, logged_with_sums
 from .reference import SharedReference
 from .studies import judge_sample
 from .survey import Survey
@@ -211,12 +211,20 @@ class AdaptedModel:
         self.is_misled, self.holds_spots = survey.is_misled, survey.holds_spots
         self._distinctness = (survey.own_graph @ distinctness(survey.log_likelihoods, survey.calls))[anchors]
         self._fits = survey.fits[anchors]
-        features, axes = reference.conversion.narrowed(survey.features), survey.embedding.axes
-        self._placer = Placer.of(features, classifier.weights, classifier.precisions, axes, self._anchors)
+
+        # One product gives a cell's length along each centroid, and its place among the anchors.
+        variable = (0, len(survey.features) - len(reference.markers))
+        self._features = reference.conversion.narrowed(survey.features)
+        self._both = Panels.of(np.hstack([np.pad(classifier.weights, (variable, (0, 0))), survey.embedding.axes]))
+        self._precisions = np.pad(classifier.precisions, variable)
 
     def __call__(self, cells: Block) -> Matches:
-        levels, along_centroids, energies, smallest, places, nearest, distances = self._placer(cells)
-        log_likelihoods = self.reference.classifier.log_likelihoods(along_centroids, energies)
+        levels, n_types = self._features(cells), len(self.reference.levels)
+        logs, energies, lengths, smallest = logged_with_sums(levels, self._precisions)
+        products = self._both.after(logs)
+        log_likelihoods = self.reference.classifier.log_likelihoods(products[:, :n_types], energies)
+        places = self._anchors.places(products[:, n_types:], lengths)
+        nearest, distances = self._anchors.nearest(places)
         counts = self.reference.total / smallest
         counts *= (energies > 0) & ~self._soup.is_empty(levels, counts)
         calls = Calls.of(log_likelihoods + self._log_priors[nearest], counts, self.reference)

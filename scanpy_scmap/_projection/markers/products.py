@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -83,7 +83,19 @@ def energies_and_lengths(cells: Rows, precisions: Floats | None = None) -> tuple
     weights = np.zeros(cells.n_columns, np.float32) if precisions is None else precisions
     energies, squares = np.empty((2, len(cells)), np.float32)
     kernels.sum_squares(cells.arrays, weights, energies, squares)
-    return energies, np.maximum(np.sqrt(squares), 1e-12)
+    return energies, _lengths(squares)
+
+
+def logged_with_sums(levels: Rows, precisions: Floats) -> tuple[Rows, Floats, Floats, Floats]:
+    """In one loop: the `logged` cells, their `energies_and_lengths`, and each one's `smallest` level."""
+    logs, sums = np.empty_like(levels.data), np.empty((3, len(levels)), np.float32)
+    kernels.log_levels(levels.arrays, precisions, logs, sums)
+    energies, squares, smallest = sums
+    return replace(levels, data=logs), energies, _lengths(squares), smallest
+
+
+def _lengths(squares: Floats) -> Floats:
+    return np.maximum(np.sqrt(squares), 1e-12)
 
 
 def best_products(vectors: Floats, candidates: Floats) -> tuple[Positions, Floats]:
@@ -100,5 +112,5 @@ def cosines(vectors: Floats, n_jobs: int | None) -> Floats:
     products = sum(
         thread_map(lambda part: part @ part.T, list(parts), n_jobs), np.zeros((len(vectors),) * 2, np.float32)
     )
-    lengths = np.maximum(np.sqrt(products.diagonal()), 1e-12)
+    lengths = _lengths(products.diagonal())
     return products / lengths / lengths[:, None]

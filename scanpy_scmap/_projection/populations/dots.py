@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,14 +31,24 @@ class Expected:
     nearest: Positions
     """Of the group's cells."""
 
-    def profile(self) -> tuple[Floats, Floats]:
-        """The levels of the types that are common in the group, averaged on the log scale; and their prominence."""
+    @cached_property
+    def profile(self) -> Floats:
+        """The levels of the types that are common in the group, averaged on the log scale."""
+        is_own = self._shares > 0
+        logs = np.average(np.log(self.levels[is_own] + PSEUDOCOUNT), axis=0, weights=self._shares[is_own])
+        return np.exp(logs) - PSEUDOCOUNT
+
+    def scores(self) -> Floats:
+        """Each gene's prominence in the profile, over the other types."""
+        scores, others = np.zeros(len(self.profile)), self.levels[:, self.expressed][self._shares == 0]
+        scores[self.expressed] = prominence(self.profile[self.expressed], others)
+        return scores
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Each type's share of the group; 0 where it is not common there."""
         shares = np.bincount(self.nearest, minlength=len(self.levels)) / len(self.nearest)
-        is_own = shares >= min(_LEAST_SHARE, shares.max())
-        logs = np.average(np.log(self.levels[is_own] + PSEUDOCOUNT), axis=0, weights=shares[is_own])
-        levels, scores = np.exp(logs) - PSEUDOCOUNT, np.zeros(len(logs))
-        scores[self.expressed] = prominence(levels[self.expressed], self.levels[:, self.expressed][~is_own])
-        return levels, scores
+        return shares * (shares >= min(_LEAST_SHARE, shares.max()))
 
 
 @dataclass(frozen=True)
@@ -66,19 +77,18 @@ def dot_table(
     n_groups = len(expectations)
     cells = some_of_each(groups, max(SAMPLE_CELLS // n_groups, LEAST_CELLS_OF_EACH), np.random.default_rng(0))
     summaries = Summaries.of(load_cells(query, cells), groups[cells], n_groups)
-    profiles = [None if expected is None else expected.profile() for expected in expectations]
     owners, is_free = {} if genes is None else dict.fromkeys(genes.tolist(), -1), are_informative(query.genes)
     largest_first = np.argsort(-np.bincount(groups + 1)[1:], kind="stable")
     for group in largest_first if genes is None else ():
-        if (profile := profiles[group]) is not None and has_type[group]:
-            scores = profile[1]
+        if (own := expectations[group]) is not None and has_type[group]:
+            scores = own.scores()
         else:
             scores = summaries.scores(group, np.delete(np.arange(n_groups), group))
         chosen = best_genes(scores * is_free, n_markers[group])
         owners |= dict.fromkeys(chosen.tolist(), group)
         is_free[chosen] = False
     shown = np.array(sorted(owners, key=owners.__getitem__), np.intp)
-    expected = np.array([np.full(len(shown), np.nan) if profile is None else profile[0][shown] for profile in profiles])
+    expected = np.array([np.full(len(shown), np.nan) if own is None else own.profile[shown] for own in expectations])
     return Dots(
         shown, np.sort(list(owners.values())), summaries.levels[:, shown], summaries.detected[:, shown], expected
     )
